@@ -1,0 +1,36 @@
+"""Video summarization in JAX.
+
+Names load on first use, so that `jaxsum --help` and input errors need not wait for JAX.
+"""
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+_MODULES = ("data", "metrics", "models", "perturb", "shots")
+_HOMES = {
+    "InputError": "errors",
+    "compare": "train.compare",
+    "cross_validate": "train.cross_validate",
+    "evaluate": "train.evaluate",
+    "load_dataset": "data.eccv16",
+    "load_run": "train.folder",
+    "mean_squared_error": "train.optimize",
+    "paper_optimizer": "train.optimize",
+    "predict": "train.predict",
+    "sample_dataset": "data.sample",
+}
+__all__ = [*_MODULES, *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"jaxsum.{name}")
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"jaxsum.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'jaxsum' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,72 @@
+"""Matrix products with float32 results, from float32 or bfloat16 operands."""
+
+from functools import partial
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.experimental.layout import Layout, with_layout_constraint
+from jaxtyping import Array, Float
+
+Precision = Literal["float32", "bfloat16"]
+
+
+def matmul(
+    a: Float[Array, "*batch m k"],
+    b: Float[Array, "*batch k n"],
+    precision: Precision,
+    *,
+    transpose_b: bool = False,
+) -> Float[Array, "*batch m n"]:
+    """Return `a @ b`, or `a @ b.mT`, rounding the operands (not the sums) to `precision`."""
+    if precision == "float32":
+        return jnp.matmul(a, b.mT if transpose_b else b, precision=lax.Precision.HIGHEST)
+    return _rounded_matmul(a, b, transpose_b)
+
+
+def _pinned(x: Array) -> Array:
+    """Make XLA on CPU store `x` row by row, as its bfloat16 kernel needs.
+
+    Otherwise a transpose is folded into the product, which then runs in float32 or fails.
+    """
+    if jax.default_backend() != "cpu":
+        return x
+    return lax.optimization_barrier(with_layout_constraint(x, Layout(tuple(range(x.ndim)))))
+
+
+def _dot(a: Array, b: Array, transpose_b: bool = False) -> Array:
+    # That kernel only sums over the left operand's last axis; the right one may lie either way.
+    batch = tuple(range(a.ndim - 2))
+    contract = (a.ndim - 1,), (b.ndim - (1 if transpose_b else 2),)
+    axes = contract, (batch, batch)
+    return _pinned(
+        lax.dot_general(_pinned(a), _pinned(b), axes, preferred_element_type=jnp.float32)
+    )
+
+
+def _dot_transposed(a: Array, b: Array) -> Array:
+    """Return `a.mT @ b`, by whichever transposes move less data."""
+    (k, m), n = a.shape[-2:], b.shape[-1]
+    return _dot(a.mT, b) if k * m <= (k + m) * n else _dot(b.mT, a).mT
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _rounded_matmul(a: Array, b: Array, transpose_b: bool) -> Array:
+    return _forward(a, b, transpose_b)[0]
+
+
+def _forward(a: Array, b: Array, transpose_b: bool) -> tuple[Array, tuple[Array, Array]]:
+    a, b = a.astype(jnp.bfloat16), b.astype(jnp.bfloat16)
+    return _dot(a, b, transpose_b), (a, b)
+
+
+def _backward(transpose_b: bool, operands: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
+    a, b = operands
+    grad = grad.astype(jnp.bfloat16)
+    return _dot(grad, b, not transpose_b), _dot_transposed(
+        grad, a
+    ) if transpose_b else _dot_transposed(a, grad)
+
+
+_rounded_matmul.defvjp(_forward, _backward)
