@@ -1,0 +1,81 @@
+"""Reading and writing whole files, with errors that name the file."""
+
+import json
+import math
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from jaxsum.errors import InputError
+
+PathLike = str | os.PathLike[str]
+MAX_DOCUMENT_BYTES = 2**30
+
+
+def existing_file(path: PathLike) -> Path:
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path}: {'is a folder' if path.is_dir() else 'no such file'}")
+    return path
+
+
+def read_document(path: PathLike) -> Any:
+    """Parse a YAML file, if its name ends that way, or else a JSON file."""
+    import yaml
+
+    path = existing_file(path)
+    if path.stat().st_size > MAX_DOCUMENT_BYTES:
+        raise InputError(f"{path}: larger than the limit of 1 GiB")
+    is_yaml = path.suffix.lower() in (".yaml", ".yml")
+    try:
+        content = path.read_bytes()
+        return yaml.safe_load(content) if is_yaml else json.loads(content, object_pairs_hook=_once)
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"{path}: not valid {'YAML' if is_yaml else 'JSON'}: {cause}") from None
+
+
+def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"{key!r} appears twice")
+        found[key] = value
+    return found
+
+
+def to_json(value: Any, indent: int | None = None) -> str:
+    """Return strict JSON, with null for NaN."""
+
+    def clean(value: Any) -> Any:
+        if hasattr(value, "tolist"):
+            value = value.tolist()
+        if isinstance(value, dict):
+            return {key: clean(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [clean(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return json.dumps(clean(value), indent=indent)
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` only once it is written whole."""
+    path = Path(path)
+    partial = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    try:
+        yield partial
+        partial.replace(path)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write: {error.strerror or error}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: PathLike, value: Any, indent: int | None = 1) -> None:
+    with replacing(path) as partial:
+        partial.write_text(to_json(value, indent) + "\n", encoding="utf-8")

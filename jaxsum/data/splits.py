@@ -1,0 +1,105 @@
+"""Which videos each fold trains, validates and tests on."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from jaxsum.data.dataset import Dataset
+from jaxsum.data.files import PathLike, read_document
+from jaxsum.errors import InputError, located
+
+_SIDES = ("train", "val", "test")
+
+
+@dataclass(frozen=True)
+class Split:
+    """The video keys of one fold. `repeat` and `fold` count from 0, and seed its run."""
+
+    train: Sequence[str]
+    test: Sequence[str]
+    val: Sequence[str] = ()
+    repeat: int = 0
+    fold: int = 0
+
+    def checked(self, dataset: Dataset) -> "Split":
+        """Return this split in the dataset's keys and order, unless it leaks or is empty."""
+        matches = dataset.match([*self.train, *self.val, *self.test])
+        sides = {side: [matches[key] for key in getattr(self, side)] for side in _SIDES}
+        for side, keys in sides.items():
+            if not keys and side != "val":
+                raise InputError(f"has no {side} videos")
+            if len(set(keys)) < len(keys):
+                raise InputError(f"{Counter(keys).most_common(1)[0][0]} is twice in {side}_keys")
+        for one, other in combinations(_SIDES, 2):
+            if both := set(sides[one]) & set(sides[other]):
+                raise InputError(f"leaks: {min(both)} is in both {one}_keys and {other}_keys")
+        train, val, test = (tuple(sorted(k, key=dataset.index.__getitem__)) for k in sides.values())
+        trained = {dataset[key].features_hash: key for key in (*train, *val)}
+        for key in test:
+            if dataset[key].features is not None and dataset[key].features_hash in trained:
+                twin = trained[dataset[key].features_hash]
+                raise InputError(f"leaks: test video {key} has the same features as {twin}")
+        return replace(self, train=train, val=val, test=test)
+
+    def with_validation(self, seed: int) -> "Split":
+        """Move a fifth of the training videos, and at least 2, to `val`, if it is empty."""
+        if self.val:
+            return self
+        count = max(2, round(len(self.train) / 5))
+        if count >= len(self.train):
+            raise InputError(
+                f"{len(self.train)} training videos are too few to spare 2 for validation; "
+                "use more videos or folds, or --select last"
+            )
+        rng = np.random.default_rng([seed, self.repeat, self.fold, 1])
+        held = set(rng.choice(len(self.train), count, replace=False))
+        return replace(
+            self,
+            train=tuple(key for n, key in enumerate(self.train) if n not in held),
+            val=tuple(key for n, key in enumerate(self.train) if n in held),
+        )
+
+
+def k_fold(dataset: Dataset, folds: int = 5, repeats: int = 3, seed: int = 0) -> list[Split]:
+    """Return `repeats` shuffled partitions, each of which tests every video once."""
+    if not 2 <= folds <= len(dataset):
+        raise InputError(f"{dataset.name}: cannot cut {len(dataset)} videos into {folds} folds")
+    keys = np.array(list(dataset.index))
+    splits = []
+    for repeat in range(repeats):
+        fold_of = np.random.default_rng([seed, repeat]).permutation(len(keys)) % folds
+        for fold in range(folds):
+            train, test = keys[fold_of != fold].tolist(), keys[fold_of == fold].tolist()
+            splits.append(Split(tuple(train), tuple(test), repeat=repeat, fold=fold))
+    return splits
+
+
+def read_splits(path: PathLike, dataset: Dataset, repeat: int = 0) -> list[Split]:
+    """Read a JSON or YAML split, or a list of them: `train_keys`, `test_keys`, maybe `val_keys`."""
+    entries = read_document(path)
+    entries = [entries] if isinstance(entries, dict) else entries
+    if (
+        not entries
+        or not isinstance(entries, list)
+        or not all(isinstance(e, dict) for e in entries)
+    ):
+        raise InputError(f"{path}: expected a list of splits, each with train_keys and test_keys")
+    splits = []
+    for fold, entry in enumerate(entries):
+        with located(f"{path}: split {fold}"):
+            fields = {str(name).strip().lower(): value for name, value in entry.items()}
+            sides = {side: fields.pop(f"{side}_keys", None) for side in _SIDES}
+            # A misspelt val_keys would otherwise be replaced by drawn videos without a word.
+            if unknown := [name for name in fields if name.endswith("keys")]:
+                raise InputError(f"has '{unknown[0]}'; expected train_keys, val_keys or test_keys")
+            for side, keys in sides.items():
+                if keys is None and side != "val":
+                    raise InputError(f"has no '{side}_keys'")
+                if not isinstance(keys or [], list):
+                    raise InputError(f"'{side}_keys' should be a list of video keys")
+            train, val, test = ([str(key) for key in keys or []] for keys in sides.values())
+            splits.append(Split(train, test, val, repeat, fold).checked(dataset))
+    return splits
