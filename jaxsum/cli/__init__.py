@@ -1,0 +1,1 @@
+"""The `jaxsum` command: parse options, call one function, print."""

@@ -1,0 +1,65 @@
+"""The entry point."""
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from jaxsum import __version__
+from jaxsum.cli.results import compare, evaluate, predict
+from jaxsum.cli.train import train
+from jaxsum.errors import InputError
+
+_LIST_OPTIONS = ("--perturb", "--splits")
+
+app = typer.Typer(
+    help="Video summarization in JAX.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (train, predict, evaluate, compare):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"jaxsum {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def _spread_lists(words: Sequence[str]) -> list[str]:
+    """Let list options take several values, as a shell glob gives them.
+
+    >>> _spread_lists(["--splits", "a.json", "b.json", "data.h5"])
+    ['--splits', 'a.json', '--splits', 'b.json', 'data.h5']
+    """
+    spread: list[str] = []
+    option = None
+    for word in words:
+        if word.startswith("-") or word.lower().endswith((".h5", ".hdf5")):
+            option = word if word in _LIST_OPTIONS else None
+        elif option and spread[-1] != option:
+            spread.append(option)
+        spread.append(word)
+    return spread
+
+
+def main(words: Sequence[str] | None = None) -> None:
+    try:
+        app(_spread_lists(sys.argv[1:] if words is None else words), prog_name="jaxsum")
+    except (InputError, OSError) as error:
+        print("jaxsum: error:", *str(error).splitlines(), file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,102 @@
+"""What the commands print, from the same objects that `--json` gives."""
+
+from typing import Any
+
+from rich import box
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from jaxsum.data import Scores
+from jaxsum.train.evaluate import METRICS
+from jaxsum.train.recipes import DESCRIPTIONS
+
+_HEADINGS = dict(zip(METRICS, ("tau", "rho", "F-score"), strict=True))
+_BASELINES = {
+    "chance": "chance",
+    "human_pairwise": "human, pairwise",
+    "human_vs_rest": "human, against the others' mean",
+}
+_SELECTIONS = {
+    "val": "epoch chosen on validation videos",
+    "test": "epoch chosen on test videos (optimistic)",
+    "last": "last epoch",
+}
+
+
+def title(summary: dict[str, Any]) -> str:
+    settings = summary["settings"]
+    model = " + ".join([settings["model"], *(p.removesuffix(":1") for p in settings["perturb"])])
+    data = summary["data"] + " (synthetic)" * summary["synthetic"]
+    return f"{model} on {data}, {_SELECTIONS[summary['select']]}"
+
+
+def _table(*headings: str) -> Table:
+    table = Table(headings[0], box=box.HORIZONTALS)
+    for heading in headings[1:]:
+        table.add_column(heading, justify="right")
+    return table
+
+
+def _cells(metrics: dict[str, Any]) -> list[str]:
+    return ["-" if metrics[name] is None else f"{metrics[name]:.3f}" for name in METRICS]
+
+
+def _add_baselines(table: Table, summary: dict[str, Any]) -> None:
+    table.add_section()
+    for name, label in _BASELINES.items():
+        table.add_row(label, *_cells(summary["baselines"][name]))
+
+
+def _notes(summary: dict[str, Any], *more: str) -> Text:
+    lines = [f"Recipe {name}: {DESCRIPTIONS[name]}." for name in summary.get("recipes", ())]
+    if summary["synthetic"]:
+        lines.append("The data is synthetic: these figures say nothing about real videos.")
+    if summary["optimistic"]:
+        lines.append("Optimistic: the epoch was chosen on the test videos.")
+    if seen := summary.get("trained_on"):
+        lines.append(f"Optimistic: the model was trained on {len(seen)} of these videos.")
+    if summary.get("untested"):
+        lines.append(f"Videos never tested: {summary['untested']}.")
+    return Text("\n".join([*lines, *more]))
+
+
+def training(summary: dict[str, Any]) -> Group:
+    table = _table("", *_HEADINGS.values(), "epoch")
+    for run in summary["runs"]:
+        name = f"repeat {run['repeat']}, fold {run['fold']}" + " (diverged)" * run["diverged"]
+        table.add_row(name, *_cells(run), str(run["epoch"] or "-"))
+    table.add_section()
+    table.add_row("mean" + " (optimistic)" * summary["optimistic"], *_cells(summary), style="bold")
+    table.add_row("standard deviation", *_cells(summary["std"]))
+    _add_baselines(table, summary)
+    more = []
+    if summary["settings"]["perturb"] and summary["settings"]["batching"] == "steps":
+        more.append("Perturbations had no effect on batches of random steps; see --batching.")
+    if any(run["diverged"] for run in summary["runs"]):
+        more.append("A diverged run keeps its best finite epoch, if any. Lower --learning-rate.")
+    return Group(Text(title(summary)), table, _notes(summary, *more, f"Saved in {summary['out']}"))
+
+
+def evaluation(summary: dict[str, Any]) -> Group:
+    table = _table("", *_HEADINGS.values())
+    table.add_row(f"scores, {len(summary['videos'])} videos", *_cells(summary), style="bold")
+    _add_baselines(table, summary)
+    return Group(table, _notes(summary))
+
+
+def prediction(scores: Scores, destination: str) -> Text:
+    return _notes(vars(scores), f"Scored {len(scores.scores)} videos into {destination}")
+
+
+def comparison(summary: dict[str, Any], first: str, second: str) -> Group:
+    table = _table("", "first", "second", "difference", "95% interval", "better")
+    for name, heading in _HEADINGS.items():
+        if row := summary[name]:
+            low, high = row["interval"]
+            verdict = "first" if low > 0 else "second" if high < 0 else "undecided"
+            means = f"{row['first']:.3f}", f"{row['second']:.3f}", f"{row['difference']:+.3f}"
+            table.add_row(heading, *means, f"{low:+.3f} to {high:+.3f}", verdict)
+    names = zip(("first", "second"), (first, second), summary["select"], strict=True)
+    heading = "\n".join(f"{which}: {name}, {_SELECTIONS[select]}" for which, name, select in names)
+    return Group(Text(heading), table, _notes(summary, f"Paired over {summary['videos']} videos."))

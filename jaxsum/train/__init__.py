@@ -1,0 +1,1 @@
+"""Training many folds at once, scoring them, and keeping the results."""

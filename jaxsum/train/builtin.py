@@ -1,0 +1,27 @@
+"""From the names in `Settings` to modules and perturbations."""
+
+from functools import partial
+
+from jaxsum import perturb
+from jaxsum.models import MLP, PGLSum, Scorer, VASNet
+from jaxsum.train.settings import Settings, parse_perturbation
+
+_MODELS = {
+    "mlp": MLP,
+    "vasnet": VASNet,
+    "vasnet-pe": partial(VASNet, positions=True),
+    "pgl-sum": PGLSum,
+}
+
+
+def model_for(settings: Settings) -> Scorer:
+    # The paper's initial weights go with its batching, so positions can be varied alone.
+    scheme = "he" if settings.batching == "video" else "fan-in"
+    return _MODELS[settings.model](
+        hidden=settings.hidden, scheme=scheme, precision=settings.precision
+    )  # type: ignore[operator]
+
+
+def perturbation_for(text: str) -> perturb.Perturbation:
+    name, probability = parse_perturbation(text)
+    return partial(getattr(perturb, name.replace("-", "_")), probability=probability)

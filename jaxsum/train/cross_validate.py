@@ -1,0 +1,163 @@
+"""`cross_validate`: check everything, then hand over to `fit`. JAX loads only after the checks."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from jaxsum.data import Dataset, Split, k_fold, load_dataset, read_splits
+from jaxsum.data.files import PathLike
+from jaxsum.errors import InputError, located
+from jaxsum.train import settings as options
+from jaxsum.train.recipes import check_recipe
+from jaxsum.train.results import Result
+from jaxsum.train.settings import CUSTOM, Settings, choose, parse_perturbation, within
+
+if TYPE_CHECKING:
+    import optax
+    from flax import linen as nn
+
+    from jaxsum.perturb import Perturbation
+
+MAX_RUNS = 10_000
+
+
+def cross_validate(
+    model: str | nn.Module,
+    dataset: Dataset | PathLike,
+    *,
+    loss: Callable | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+    perturb: str | Perturbation | Sequence[str | Perturbation] = (),
+    folds: int | None = None,
+    repeats: int | None = None,
+    splits: PathLike | Split | Sequence[PathLike | Split] | None = None,
+    epochs: int = 50,
+    select: str = "val",
+    seed: int = 0,
+    batching: str | None = None,
+    batch_size: int | None = None,
+    learning_rate: float | None = None,
+    hidden: int | None = None,
+    precision: str = "auto",
+    recipe: str = "auto",
+    mapping: str = "auto",
+    out: PathLike | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Result:
+    """Train one model for each fold, and measure it on that fold's test videos.
+
+    Args:
+      model: "mlp", "vasnet", "vasnet-pe", "pgl-sum", or a Flax module. A module is called as
+        `module(features, where=..., train=...)` on one padded `[steps, width]` sequence, may use
+        the "dropout" RNG, and returns one score for each step.
+      dataset: a `Dataset`, or the path of an h5 file.
+      loss: `loss(scores, labels, where=...)` for one sequence; mean squared error by default.
+      optimizer: any optax optimizer; `paper_optimizer(learning_rate)` by default.
+      perturb: "NAME[:PROBABILITY]" strings or functions, applied in order to training videos.
+      folds: the parts of each generated partition; 5 by default.
+      repeats: how many partitions to generate; 3 by default.
+      splits: split files or `Split` objects, in place of `folds` and `repeats`.
+      select: "val" chooses the epoch on validation videos. "test" chooses it on the test videos,
+        which is optimistic. "last" takes the last. Only "val" holds training videos back.
+      batching: "video" for whole videos, or "steps" for random steps of any videos. By default
+        "steps" for "mlp" and "vasnet", and otherwise "video".
+      batch_size: videos (1 by default) or steps (128) in each optimizer step.
+      hidden: a named model's width; 1024 by default.
+      precision: "float32" or "bfloat16" operands in a named model's matrix products.
+      recipe: "tvsum", "summe" or "gtscore"; by default each video's labels decide.
+      mapping: "vmap" or "threads"; by default whichever suits the device.
+      out: a run folder to write. If it holds this same run, finished folds are kept.
+      progress: called with the finished and the total epochs, summed over the runs.
+
+    Raises:
+      InputError: before any training, if the data, splits or options are wrong.
+    """
+    perturbations = (
+        [perturb] if isinstance(perturb, str) or callable(perturb) else list(perturb or ())
+    )
+    name = choose("model", model, options.MODELS) if isinstance(model, str) else CUSTOM
+    batching = choose(
+        "batching", batching or options.MODELS.get(name, "video"), options.BATCH_SIZES
+    )
+    precision = choose("precision", precision, options.PRECISIONS)
+    if name == CUSTOM and (hidden is not None or precision != "auto"):
+        raise InputError("hidden and precision are for named models; set them on the module")
+    if optimizer is not None and learning_rate is not None:
+        raise InputError("give either an optimizer or a learning rate, not both")
+    if learning_rate is not None and not 0 < learning_rate < math.inf:
+        raise InputError(f"the learning rate must be above 0, not {learning_rate}")
+    if hidden is not None and within("hidden", hidden, 16, 8192) % 16:
+        raise InputError(f"hidden must be a multiple of 16, not {hidden}")
+    if batch_size is None:
+        batch_size = options.BATCH_SIZES[batching]
+    settings = Settings(
+        model=name,
+        hidden=None if name == CUSTOM else hidden or 1024,
+        precision=None if name == CUSTOM else precision,
+        loss="mse" if loss is None else CUSTOM,
+        optimizer="paper" if optimizer is None else CUSTOM,
+        learning_rate=(learning_rate or 5e-5) if optimizer is None else None,
+        perturb=[
+            "{}:{:g}".format(*parse_perturbation(p)) if isinstance(p, str) else CUSTOM
+            for p in perturbations
+        ],
+        batching=batching,
+        batch_size=within("batch size", batch_size, 1, 256 if batching == "video" else 16_384),
+        epochs=within("epochs", epochs, 1, 100_000),
+        select=choose("selection", select, options.SELECTIONS),
+        recipe=choose("recipe", recipe, options.RECIPES),
+        seed=within("seed", seed, 0, 2**32 - 1),
+    )
+    mapping = choose("mapping", mapping, options.MAPPINGS)
+
+    dataset = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
+    dataset.require("features", "for training")
+    dataset.require("gtscore", "for training")
+    check_recipe(dataset, settings.recipe)
+    for text in settings.perturb:
+        if text.startswith(options.SHOT_PERTURBATIONS):
+            dataset.require("change_points", f"for {text.partition(':')[0]}")
+    chosen = _splits(dataset, splits, folds, repeats, settings)
+
+    from jaxsum.train.fit import Parts, fit
+
+    parts = Parts(model, loss, optimizer, perturbations)
+    return fit(
+        settings, parts, dataset, chosen, mapping, None if out is None else Path(out), progress
+    )
+
+
+def _splits(
+    dataset: Dataset,
+    given: PathLike | Split | Sequence[PathLike | Split] | None,
+    folds: int | None,
+    repeats: int | None,
+    settings: Settings,
+) -> list[Split]:
+    if given is None:
+        folds = within("folds", 5 if folds is None else folds, 2, MAX_RUNS)
+        repeats = within("repeats", 3 if repeats is None else repeats, 1, MAX_RUNS // folds)
+        given = k_fold(dataset, folds, repeats, settings.seed)
+    elif folds is not None or repeats is not None:
+        raise InputError("give either splits, or folds and repeats to generate them, not both")
+    sources = [given] if isinstance(given, str) or not isinstance(given, Sequence) else given
+
+    splits = []
+    for number, source in enumerate(sources):
+        if isinstance(source, Split):
+            with located(f"{dataset.name}: split {number}"):
+                splits.append(source.checked(dataset))
+        else:
+            splits += read_splits(source, dataset, repeat=number)
+    within("the number of splits", len(splits), 1, MAX_RUNS)
+    # These numbers name a run's files and seed it, so splits that share them are numbered anew.
+    if len({(split.repeat, split.fold) for split in splits}) < len(splits):
+        splits = [replace(split, repeat=0, fold=number) for number, split in enumerate(splits)]
+    if settings.select == "val":
+        with located(dataset.name):
+            return [split.with_validation(settings.seed) for split in splits]
+    return splits

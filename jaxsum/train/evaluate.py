@@ -1,0 +1,141 @@
+"""Scores against labels, beside what chance and other annotators would get."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxsum import shots
+from jaxsum.data import Dataset, Scores, Video
+from jaxsum.errors import InputError
+from jaxsum.train import recipes
+from jaxsum.train.settings import RECIPES, choose
+
+METRICS = ("kendall", "spearman", "f_score")
+Metrics = dict[str, float | None]
+_CHANCE_DRAWS = 20
+
+
+def mean_metrics(rows: Iterable[Mapping[str, Any]]) -> Metrics:
+    """Average each metric over the rows that have it."""
+    rows = list(rows)
+    found = {name: [row[name] for row in rows if row.get(name) is not None] for name in METRICS}
+    return {name: float(np.mean(values)) if values else None for name, values in found.items()}
+
+
+def _correlations(a: np.ndarray, b: np.ndarray) -> dict[str, np.ndarray]:
+    from jaxsum.metrics import kendall_tau, spearman_rho
+
+    # Both start before either is waited for.
+    tau, rho = kendall_tau(a, b), spearman_rho(a, b)
+    return {"kendall": np.asarray(tau, float), "spearman": np.asarray(rho, float)}
+
+
+def _padded(ratings: np.ndarray) -> np.ndarray:
+    """Add constant rows, which count for nothing, so that fewer shapes are compiled."""
+    return np.pad(ratings, [(0, -len(ratings) % 10 if len(ratings) > 1 else 0), (0, 0)])
+
+
+def _f_score(
+    video: Video, recipe: str | None, scores: np.ndarray, truth: np.ndarray | None
+) -> float | None:
+    if truth is None or video.picks is None or video.change_points is None:
+        return None
+    return _overlap(shots.knapsack_summary(scores, video.picks, video.change_points), truth, recipe)
+
+
+def _overlap(summary: np.ndarray, truth: np.ndarray, recipe: str | None) -> float:
+    from jaxsum.metrics import f_score
+
+    each = f_score(summary, truth)
+    return float(each.max() if recipe == "summe" else each.mean())
+
+
+def measure(video: Video, scores: np.ndarray, recipe: str | None) -> Metrics:
+    """Return one video's metrics, with None for those that its labels cannot give."""
+    metrics: Metrics = dict.fromkeys(METRICS)
+    if not np.isfinite(scores).all():
+        return metrics
+    if recipes.is_rated(video, recipe):
+        for name, values in _correlations(
+            scores, _padded(recipes.references(video, recipe))
+        ).items():
+            metrics[name] = recipes.mean_correlation(scores, values)
+    return metrics | {"f_score": _f_score(video, recipe, scores, video.user_summary)}
+
+
+def _video_baselines(video: Video, recipe: str | None) -> dict[str, Metrics]:
+    rng = np.random.default_rng(0)
+    truth = video.user_summary
+    draws = rng.random((_CHANCE_DRAWS, video.steps))
+    chance = mean_metrics({"f_score": _f_score(video, recipe, draw, truth)} for draw in draws)
+    if recipes.is_rated(video, recipe):
+        # Reversing random scores flips the sign of both, so their expectation is exactly 0.
+        chance |= {"kendall": 0.0, "spearman": 0.0}
+
+    pairwise: Metrics = {}
+    against_rest: Metrics = {}
+    ratings = recipes.annotations(video, recipe)
+    if len(ratings) > 1:
+        rest = ratings.sum(axis=0, dtype=float) - ratings
+        ratings = _padded(ratings)
+        pairs = _correlations(ratings[:, None], ratings)
+        upper = np.triu_indices(len(ratings), 1)
+        pairwise = {name: _defined_mean(values[upper]) for name, values in pairs.items()}
+        each = _correlations(ratings, _padded(rest))
+        against_rest = {name: _defined_mean(values) for name, values in each.items()}
+    if truth is not None and len(truth) > 1:
+        others = [np.delete(np.arange(len(truth)), n) for n in range(len(truth))]
+        overlaps = [_overlap(truth[n], truth[rest], recipe) for n, rest in enumerate(others)]
+        pairwise["f_score"] = float(np.mean(overlaps))
+    return {"chance": chance, "human_pairwise": pairwise, "human_vs_rest": against_rest}
+
+
+def _defined_mean(values: np.ndarray) -> float | None:
+    return None if np.isnan(values).all() else float(np.nanmean(values))
+
+
+def baselines(videos: Iterable[Video], recipe: str = "auto") -> dict[str, Metrics]:
+    """Return the metrics of random scores, of annotator pairs, and of one against the rest."""
+    each = [_video_baselines(video, recipes.recipe_for(video, recipe)) for video in videos]
+    return {name: mean_metrics(rows[name] for rows in each) for name in each[0]}
+
+
+def _checked(video: Video, values: ArrayLike) -> np.ndarray:
+    try:
+        scores = np.asarray(values, float)
+    except (TypeError, ValueError):
+        raise InputError(f"{video.key}: scores must be a list of numbers") from None
+    if scores.size != video.steps or scores.squeeze().ndim > 1:
+        raise InputError(
+            f"{video.key}: has {video.steps} steps, but scores of shape {scores.shape}"
+        )
+    if not np.isfinite(scores).all():
+        raise InputError(f"{video.key}: score {np.isfinite(scores).argmin()} is not finite")
+    return scores.ravel()
+
+
+def evaluate(
+    scores: Scores | Mapping[str, ArrayLike], dataset: Dataset, recipe: str = "auto"
+) -> dict[str, Any]:
+    """Measure any method's scores, one for each step, on the videos that it scored."""
+    given = scores if isinstance(scores, Scores) else Scores(dict(scores))
+    recipe = choose("recipe", recipe, RECIPES)
+    recipes.check_recipe(dataset, recipe)
+    keys = dataset.match(list(given.scores))
+    if not keys or len(set(keys.values())) < len(keys):
+        raise InputError("expected one list of scores for each video")
+    checked = {key: _checked(dataset[key], given.scores[written]) for written, key in keys.items()}
+    videos = [video for video in dataset if video.key in checked]
+    each = {v.key: measure(v, checked[v.key], recipes.recipe_for(v, recipe)) for v in videos}
+    return {
+        **mean_metrics(each.values()),
+        "recipes": recipes.recipes_used(videos, recipe),
+        "baselines": baselines(videos, recipe),
+        "videos": each,
+        "untested": len(dataset) - len(videos),
+        "trained_on": list(given.trained_on),
+        "optimistic": given.optimistic,
+        "synthetic": dataset.synthetic,
+    }

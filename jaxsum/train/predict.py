@@ -1,0 +1,96 @@
+"""Scoring videos with a trained run."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jaxsum.data import Dataset, Scores, load_dataset
+from jaxsum.data.files import PathLike
+from jaxsum.errors import InputError
+from jaxsum.train.folder import load_run
+from jaxsum.train.results import Fold, Result
+from jaxsum.train.settings import CUSTOM
+
+if TYPE_CHECKING:
+    from flax import linen as nn
+
+
+def predict(
+    run: Result | PathLike, dataset: Dataset | PathLike, model: nn.Module | None = None
+) -> Scores:
+    """Score every video with the mean of the run's folds. Pass `model` if it was your own module.
+
+    A video from the run's own data, known by its features, is scored only by the folds that did
+    not learn from it. If all did, all score it, and it is listed in `trained_on`.
+    """
+    run = run if isinstance(run, Result) else load_run(run)
+    dataset = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
+    _check_match(run, dataset)
+    if model is None and run.settings.model == CUSTOM:
+        raise InputError(
+            f"{run.folder or 'the run'}: has a custom module; pass it to jaxsum.predict"
+        )
+    folds = [fold for fold in run.runs if fold.epoch > 0]
+    if not folds:
+        raise InputError(f"{run.folder or 'the run'}: every fold diverged, so it has no weights")
+
+    hashes = np.array([video.features_hash for video in dataset])
+
+    def among(*sides: str) -> np.ndarray:
+        keys = [[key for side in sides for key in getattr(fold.split, side)] for fold in folds]
+        return np.array([np.isin(hashes, [run.data.features[key] for key in own]) for own in keys])
+
+    seen = among("train", "val")
+    always_seen = seen.all(axis=0)
+    scores = _mean_scores(run, dataset, model, folds, ~seen | always_seen)
+    return Scores(
+        scores,
+        tuple(video.key for video, flag in zip(dataset, always_seen, strict=True) if flag),
+        optimistic=run.optimistic and bool(among("test").any()),
+        synthetic=run.data.synthetic or dataset.synthetic,
+    )
+
+
+def _check_match(run: Result, dataset: Dataset) -> None:
+    dataset.require("features", "for scoring")
+    source = f"{run.folder or 'the run'} was trained on"
+    if dataset.width != run.data.width:
+        raise InputError(
+            f"{dataset.name}: features are {dataset.width} wide, but {source} {run.data.width}"
+        )
+    if dataset.encoder and run.data.encoder and dataset.encoder != run.data.encoder:
+        raise InputError(
+            f"{dataset.name}: features are from {dataset.encoder}, but {source} {run.data.encoder}"
+        )
+
+
+def _mean_scores(
+    run: Result, dataset: Dataset, model: nn.Module | None, folds: list[Fold], use: np.ndarray
+) -> dict:
+    import jax
+
+    from jaxsum.train import builtin, machine
+    from jaxsum.train.mapping import score_videos, scoring_program
+    from jaxsum.train.schedule import Schedule
+    from jaxsum.train.source import InMemory
+
+    machine.keep_compiled_programs()
+    if model is None:
+        settings = run.settings
+        if machine.fastest_precision() == "float32":
+            settings = replace(settings, precision="float32")
+        model = builtin.model_for(settings)
+    schedule = Schedule(np.array([video.steps for video in dataset]), passes=len(folds))
+    program, source = scoring_program(model, schedule, 1), InMemory(dataset, recipe=None)
+    totals = [np.zeros(video.steps) for video in dataset]
+    for fold, own in zip(folds, use, strict=True):
+        if own.any():
+            weights = jax.device_put(jax.tree.map(lambda x: x[None], fold.weights()))
+            (results,) = score_videos(program, schedule, source, weights, [np.flatnonzero(own)])
+            for number, (scores, _) in results.items():
+                totals[number] += scores
+    means = (total / count for total, count in zip(totals, use.sum(axis=0), strict=True))
+    return dict(zip(dataset.index, means, strict=True))

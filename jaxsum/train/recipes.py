@@ -1,0 +1,77 @@
+"""What a video's scores are measured against. The literature mixes several recipes."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from jaxsum.data import Dataset, Video
+
+DESCRIPTIONS = {
+    "tvsum": "tau and rho against each annotator's scores, averaged; mean F-score",
+    "summe": "tau and rho against the mean of the annotators' summaries; best F-score",
+    "gtscore": "tau and rho against gtscore, which is not comparable with published TVSum "
+    "figures (they need 'user_scores', from the authors' ydata-tvsum50.mat); mean F-score",
+}
+_NEEDS = {"tvsum": "user_scores", "summe": "user_summary", "gtscore": "gtscore"}
+
+
+def check_recipe(dataset: Dataset, recipe: str) -> None:
+    if recipe != "auto":
+        dataset.require(_NEEDS[recipe], f"for the {recipe} recipe")
+
+
+def recipe_for(video: Video, recipe: str = "auto") -> str | None:
+    """Return the recipe that the video's own labels call for, or None if it has none."""
+    if recipe != "auto":
+        return recipe
+    if video.user_scores is not None:
+        return "tvsum"
+    if video.user_summary is not None:
+        # TVSum's usual file has summaries too, but only SumMe's gtscore is their mean.
+        mean = annotations(video, "summe").mean(axis=0)
+        if video.gtscore is None or abs(min_max(mean) - min_max(video.gtscore)).mean() < 0.01:
+            return "summe"
+    return None if video.gtscore is None else "gtscore"
+
+
+def recipes_used(videos: Iterable[Video], recipe: str) -> list[str]:
+    return sorted({name for video in videos if (name := recipe_for(video, recipe))})
+
+
+def annotations(video: Video, recipe: str | None) -> np.ndarray:
+    """Return the `[annotators, steps]` ratings that a recipe knows of; there may be none."""
+    if recipe == "tvsum" and video.user_scores is not None:
+        return video.user_scores
+    if recipe == "summe" and video.user_summary is not None and video.picks is not None:
+        return video.user_summary.take(video.picks, axis=1, mode="clip").astype(np.float32)
+    return np.zeros((0, video.steps), np.float32)
+
+
+def references(video: Video, recipe: str | None) -> np.ndarray:
+    """Return the `[references, steps]` rows that scores are correlated with."""
+    if recipe == "gtscore" and video.gtscore is not None:
+        return video.gtscore[None]
+    ratings = annotations(video, recipe)
+    return ratings.sum(axis=0, keepdims=True) if recipe == "summe" else ratings
+
+
+def min_max(values: np.ndarray) -> np.ndarray:
+    """Scale to [0, 1]. Constant values rank nothing, and become 0.5."""
+    spread = np.ptp(values)
+    return (values - values.min()) / spread if spread > 0 else np.full_like(values, 0.5)
+
+
+def is_rated(video: Video, recipe: str | None) -> bool:
+    """Whether any reference ranks one step above another."""
+    return bool(np.ptp(references(video, recipe), axis=1).any())
+
+
+def mean_correlation(scores: np.ndarray, correlations: np.ndarray) -> float:
+    """Average a rated video's correlations, leaving out the NaNs of constant references.
+
+    Constant scores count as chance, 0, so that a model cannot skip the videos it finds hard.
+    """
+    if not np.isfinite(scores).all():
+        return np.nan
+    defined = correlations[~np.isnan(correlations)]
+    return float(defined.mean(dtype=float)) if defined.size else 0.0

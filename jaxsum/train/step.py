@@ -1,0 +1,168 @@
+"""One run, as pure functions. `trainer` maps them over many runs."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import linen as nn
+from jax import lax
+from jaxtyping import Array
+
+from jaxsum.errors import InputError
+from jaxsum.metrics import kendall_tau
+from jaxsum.perturb import Perturbation
+from jaxsum.train.schedule import Batch, Block
+from jaxsum.train.source import Table
+
+Variables = dict[str, Any]
+
+
+class State(NamedTuple):
+    """What training changes, and the best weights so far."""
+
+    variables: Variables
+    optimizer: optax.OptState
+    best: Variables
+
+
+@dataclass(frozen=True)
+class Learner:
+    """What all runs share. `buckets` are the lengths that training sequences are padded to."""
+
+    model: nn.Module
+    loss: Callable[..., Array]
+    optimizer: optax.GradientTransformation
+    perturb: Perturbation | None
+    buckets: tuple[int, ...]
+
+    def init(self, key: Array, width: int) -> State:
+        steps = self.buckets[0]
+        x, where = jnp.zeros((steps, width), jnp.float32), jnp.ones(steps, bool)
+        variables = dict(self.model.init(key, x, where=where, train=False))
+        if "params" not in variables:
+            raise InputError(f"{type(self.model).__name__} has no parameters to train")
+        return State(variables, self.optimizer.init(variables["params"]), variables)
+
+    def step(
+        self, state: State, key: Array, table: Table, batch: Batch, bucket: Array, *, may_idle: bool
+    ) -> tuple[State, Array]:
+        """Take one optimizer step, and return the loss. `key` is the run's, for this epoch."""
+        keys = jax.vmap(lambda id: jax.random.split(jax.random.fold_in(key, id)))(batch.ids)
+        rows = jnp.asarray(batch.rows)
+        where = jnp.arange(rows.shape[-1]) < batch.lengths[:, None]
+        if self.perturb is not None:
+            perturb = self.perturb
+            rows = jax.vmap(lambda k, r, w: r[perturb(k, table.shot_ids[r], where=w)])(
+                keys[:, 0], rows, where
+            )
+        weights = batch.real / jnp.maximum(batch.real.sum(), 1)
+
+        def gradient(steps: int) -> Any:
+            sequences = keys[:, 1], rows[:, :steps], where[:, :steps]
+            return jax.value_and_grad(self._objective, has_aux=True)(
+                state.variables["params"], state.variables, table, sequences, weights
+            )
+
+        # Only the gradient depends on the length, so all else compiles once for all buckets.
+        (loss, statistics), grads = lax.switch(bucket, [partial(gradient, n) for n in self.buckets])
+        params = state.variables["params"]
+        updates, optimizer = self.optimizer.update(grads, state.optimizer, params)
+        new = statistics | {"params": optax.apply_updates(params, updates)}, optimizer
+        if may_idle:
+            new = select(batch.real.any(), new, (state.variables, state.optimizer))
+        return State(*new, state.best), loss
+
+    def _objective(
+        self, params: Any, variables: Variables, table: Table, sequences: tuple, weights: Array
+    ) -> tuple[Array, Variables]:
+        statistics = [name for name in variables if name != "params"]
+
+        def one(key: Array, rows: Array, where: Array) -> tuple[Array, Variables]:
+            scores, updated = self.model.apply(
+                variables | {"params": params},
+                _features(table, rows, where),
+                where=where,
+                train=True,
+                rngs={"dropout": key},
+                mutable=statistics,
+            )
+            labels = jnp.where(where, table.labels[rows], 0)
+            loss = self.loss(_per_step(self.model, scores, where), labels, where=where)
+            if jnp.shape(loss) != ():
+                raise InputError(f"the loss must return one number, not shape {jnp.shape(loss)}")
+            return jnp.asarray(loss, jnp.float32), dict(updated)
+
+        if len(weights) == 1:
+            return one(*(part[0] for part in sequences))
+        return jax.tree.map(
+            lambda x: jnp.tensordot(weights, x, 1).astype(x.dtype), jax.vmap(one)(*sequences)
+        )
+
+    def train(
+        self, state: State, key: Array, table: Table, block: Block, *, may_idle: bool
+    ) -> tuple[State, Array]:
+        """Step through a block's slots, and return the sum of the losses.
+
+        One program for many steps allocates its scratch memory once; fresh pages for
+        each step would cost a CPU a third of its time.
+        """
+
+        def advance(slot: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
+            batch, bucket = _slot(block, slot)
+            state, loss = self.step(carry[0], key, table, batch, bucket, may_idle=may_idle)
+            return state, carry[1] + jnp.where(batch.real.any(), loss, 0)
+
+        return lax.fori_loop(0, block.used, advance, (state, jnp.zeros((), jnp.float32)))
+
+
+def score(
+    model: nn.Module, buckets: tuple[int, ...], variables: Variables, table: Table, block: Block
+) -> tuple[Array, Array]:
+    """Return the scores `[slots, steps]` of a block of single videos, and each reference's tau."""
+
+    def forward(steps: int, rows: Array, length: Array) -> tuple[Array, Array]:
+        rows, where = rows[:steps], jnp.arange(steps) < length
+        scores = model.apply(variables, _features(table, rows, where), where=where, train=False)
+        scores = _per_step(model, scores, where).astype(jnp.float32)
+        taus = kendall_tau(scores, table.references[:, rows], where=where)
+        return jnp.pad(scores, (0, buckets[-1] - steps)), taus.astype(jnp.float32)
+
+    def advance(slot: Array, results: tuple[Array, Array]) -> tuple[Array, Array]:
+        batch, bucket = _slot(block, slot)
+        branches = [partial(forward, steps) for steps in buckets]
+        scores, taus = lax.switch(bucket, branches, batch.rows[0], batch.lengths[0])
+        return results[0].at[slot].set(scores), results[1].at[slot].set(taus)
+
+    slots = len(block.buckets)
+    empty = tuple(jnp.zeros((slots, n), jnp.float32) for n in (buckets[-1], len(table.references)))
+    return lax.fori_loop(0, block.used, advance, empty)
+
+
+def keep_best(state: State, improved: Array) -> State:
+    return state._replace(best=select(improved, state.variables, state.best))
+
+
+def select(condition: Any, chosen: Any, otherwise: Any) -> Any:
+    return jax.tree.map(partial(jnp.where, condition), chosen, otherwise)
+
+
+def _slot(block: Block, slot: Array) -> tuple[Batch, Array]:
+    return jax.tree.map(lambda x: x[slot], (block.batches, block.buckets))
+
+
+def _features(table: Table, rows: Array, where: Array) -> Array:
+    return jnp.where(where[:, None], table.features.at[rows].get(mode="promise_in_bounds"), 0)
+
+
+def _per_step(model: nn.Module, scores: Any, where: Array) -> Array:
+    shape = getattr(scores, "shape", None)
+    if shape not in (where.shape, (*where.shape, 1)):
+        raise InputError(
+            f"{type(model).__name__} must return one score for each of {len(where)} steps, "
+            f"not {shape or type(scores).__name__}"
+        )
+    return scores.reshape(where.shape)
