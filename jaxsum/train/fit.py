@@ -43,7 +43,7 @@ def runs_for(splits: Sequence[Split], dataset: Dataset, seed: int) -> list[Run]:
 
 
 def make_trainer(
-    settings: Settings, parts: Parts, dataset: Dataset, group: Sequence[Run]
+    settings: Settings, parts: Parts, dataset: Dataset, runs: Sequence[Run], mapping: str = "auto"
 ) -> Trainer:
     model = builtin.model_for(settings) if isinstance(parts.model, str) else parts.model
     if not isinstance(model, nn.Module):
@@ -61,6 +61,8 @@ def make_trainer(
     )
     rated = np.array([recipes.is_rated(v, recipes.recipe_for(v, settings.recipe)) for v in dataset])
     source = InMemory(dataset, settings.recipe)
+    together = (machine.fastest_mapping() if mapping == "auto" else mapping) == "vmap"
+    group = runs if together else runs[:1]
     return Trainer(learner, schedule, source, group, rated, settings.epochs, settings.select)
 
 
@@ -99,8 +101,7 @@ def fit(
     if todo := [split for split in splits if split not in folds]:
         began = time.perf_counter()
         runs = runs_for(todo, dataset, settings.seed)
-        together = (machine.fastest_mapping() if mapping == "auto" else mapping) == "vmap"
-        trainer = make_trainer(settings, parts, dataset, runs if together else runs[:1])
+        trainer = make_trainer(settings, parts, dataset, runs, mapping)
         seconds["compile"] = time.perf_counter() - began
         # Only now, so that a module or loss that fails to trace leaves no folder behind.
         if out is not None:
