@@ -6,7 +6,8 @@ from flax import linen as nn
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxsum.models.layers import Dense, Init, dropout, dropout_key
+from jaxsum.models.dropout import dropout, dropout_key
+from jaxsum.models.layers import Dense, Init
 from jaxsum.models.positions import sinusoids
 from jaxsum.models.products import Precision, matmul
 

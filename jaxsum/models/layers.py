@@ -1,4 +1,4 @@
-"""Dense layers, norms, dropout and the scoring head that every model ends with."""
+"""Dense layers, norms and the scoring head that every model ends with."""
 
 from typing import Literal
 
@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float
 
+from jaxsum.models.dropout import dropout, dropout_key
 from jaxsum.models.products import Precision, matmul
 
 Init = Literal["he", "fan-in"]
@@ -74,22 +75,6 @@ class Norm(nn.Module):
             inverse = jax.lax.rsqrt(squares / width + EPSILON)
         scale = self.param("scale", nn.initializers.ones, (width,))
         return centred * inverse * scale + self.param("bias", nn.initializers.zeros, (width,))
-
-
-def dropout(key: Array | None, x: Float[Array, "*batch rows d"]) -> Float[Array, "*batch rows d"]:
-    """Zero half of `x` and double the rest, at one random bit an element. No key, no dropout."""
-    if key is None:
-        return x
-    *batch, rows, width = x.shape
-    # A word serves 32 rows of one column, so that unpacking is contiguous.
-    words = jax.random.bits(key, (*batch, -(-rows // 32), 1, width), jnp.uint32)
-    bits = (words >> jnp.arange(32, dtype=jnp.uint32)[:, None]) & 1
-    keep = bits.reshape(*batch, -1, width)[..., :rows, :]
-    return jnp.where(keep == 1, 2 * x, 0)
-
-
-def dropout_key(module: nn.Module, train: bool) -> Array | None:
-    return module.make_rng("dropout") if train else None
 
 
 class Head(nn.Module):

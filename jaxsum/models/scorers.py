@@ -5,7 +5,8 @@ from flax import linen as nn
 from jaxtyping import Array, Bool, Float
 
 from jaxsum.models.attention import Attention
-from jaxsum.models.layers import Head, Init, Norm, dropout, dropout_key, unit_rows
+from jaxsum.models.dropout import dropout, dropout_key
+from jaxsum.models.layers import Head, Init, Norm, unit_rows
 from jaxsum.models.positions import sinusoids
 from jaxsum.models.products import Precision
 

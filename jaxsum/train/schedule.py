@@ -20,7 +20,7 @@ _BLOCK_SLOTS = 256
 
 
 def choose_buckets(
-    lengths: Sequence[int] | np.ndarray, passes: int = _USUAL_PASSES
+    lengths: Sequence[int] | np.ndarray, passes: float = _USUAL_PASSES
 ) -> tuple[int, ...]:
     """Return the padded lengths that best trade padding against compile time.
 
@@ -75,14 +75,14 @@ class Schedule:
         batching: str = "video",
         batch_size: int = 1,
         seed: int = 0,
-        passes: int = _USUAL_PASSES,
+        passes: float = _USUAL_PASSES,
     ) -> None:
         self.lengths, self.seed = lengths, seed
         self.starts = np.cumsum(lengths) - lengths
-        self.scoring_buckets = choose_buckets(lengths, passes)
-        self.bucket_of = np.searchsorted(self.scoring_buckets, lengths)
+        # Scoring is an eighth of the work, so it is worth fewer compiled lengths.
+        self.scoring_buckets = choose_buckets(lengths, passes / 8)
         self.by_video = batching == "video"
-        self.training_buckets = self.scoring_buckets if self.by_video else (batch_size,)
+        self.training_buckets = choose_buckets(lengths, passes) if self.by_video else (batch_size,)
         self.sequences = batch_size if self.by_video else 1
 
     def training(
@@ -96,11 +96,13 @@ class Schedule:
             slots = np.zeros(-(-self.lengths.sum() // size), int)
             return _blocks(queues, slots, np.arange(len(slots)), 1, size)
         shuffled = [rng.permutation(own) for own, rng in zip(videos, rngs, strict=True)]
-        return self._whole_videos(shuffled, self.sequences, [self.seed, epoch, 3])
+        return self._whole_videos(
+            shuffled, self.training_buckets, self.sequences, [self.seed, epoch, 3]
+        )
 
     def scoring(self, videos: Sequence[np.ndarray]) -> Iterator[Block]:
         """Show each run its `videos`, one at a time."""
-        return self._whole_videos(videos, 1, [0])
+        return self._whole_videos(videos, self.scoring_buckets, 1, [0])
 
     def _rows(self, video: int) -> np.ndarray:
         return self.starts[video] + np.arange(self.lengths[video])
@@ -112,21 +114,22 @@ class Schedule:
         return [[(n, rows[at : at + size])] for n, at in enumerate(range(0, len(rows), size))]
 
     def _whole_videos(
-        self, videos: Sequence[np.ndarray], size: int, seed: list[int]
+        self, videos: Sequence[np.ndarray], padded: tuple[int, ...], size: int, seed: list[int]
     ) -> Iterator[Block]:
         def queue(own: np.ndarray) -> list[_Entry]:
             sequences = [(video, self._rows(video)) for video in own]
             return [sequences[at : at + size] for at in range(0, len(own), size)]
 
-        counts = -(-np.bincount(self.bucket_of) // size)
+        bucket_of = np.searchsorted(padded, self.lengths)
+        counts = -(-np.bincount(bucket_of) // size)
         queues = [
-            [queue(own[self.bucket_of[own] == bucket]) for bucket in range(len(counts))]
+            [queue(own[bucket_of[own] == bucket]) for bucket in range(len(counts))]
             for own in videos
         ]
         buckets = np.repeat(np.arange(len(counts)), counts)
         places = np.concatenate([np.arange(count) for count in counts])
         order = np.random.default_rng(seed).permutation(len(buckets))
-        return _blocks(queues, buckets[order], places[order], size, self.scoring_buckets[-1])
+        return _blocks(queues, buckets[order], places[order], size, padded[-1])
 
 
 def _blocks(
