@@ -98,21 +98,27 @@ def _kendall(a: Array, b: Array, where: Array) -> tuple[Array, ...]:
     return (_kendall_by_pairs if a.shape[-1] <= _ALL_PAIRS else _kendall_by_sorting)(a, b, where)
 
 
-def _kendall_by_pairs(a: Array, b: Array, where: Array) -> tuple[Array, ...]:
-    def signs(x: Array, others: Array, j: int) -> Array:
-        other = others[..., j, None]
-        return jnp.where(x > other, 1.0, jnp.where(x < other, -1.0, 0.0))
+@jax.jit
+def _add_signs(
+    sums: tuple[Array, ...], a: Array, b: Array, other_a: Array, other_b: Array
+) -> tuple[Array, ...]:
+    x, y = (
+        jnp.where(values > other, 1.0, jnp.where(values < other, -1.0, 0.0))
+        for values, other in ((a, other_a), (b, other_b))
+    )
+    return sums[0] + x * y, sums[1] + x * x, sums[2] + y * y
 
+
+def _kendall_by_pairs(a: Array, b: Array, where: Array) -> tuple[Array, ...]:
     # NaN is neither above nor below anything, so padding drops out of every pair.
     a, b = (jnp.where(where, _as_float(x), jnp.nan) for x in (a, b))
 
     def add_block(block: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
-        both, only_a, only_b = sums
-        some_a, some_b = (lax.dynamic_slice_in_dim(x, block * _UNROLL, _UNROLL, -1) for x in (a, b))
-        for j in range(_UNROLL):
-            x, y = signs(a, some_a, j), signs(b, some_b, j)
-            both, only_a, only_b = both + x * y, only_a + x * x, only_b + y * y
-        return both, only_a, only_b
+        # Unrolled, a block is one fused pass; as a reduction, XLA would store every pair.
+        some = (lax.dynamic_slice_in_dim(x, block * _UNROLL, _UNROLL, -1) for x in (a, b))
+        for others in zip(*(jnp.split(x, _UNROLL, axis=-1) for x in some), strict=True):
+            sums = _add_signs(sums, a, b, *others)
+        return sums
 
     end = jnp.where(where, jnp.arange(a.shape[-1]), 0).max() // _UNROLL + 1
     shapes = jnp.broadcast_shapes(a.shape, b.shape), a.shape, b.shape

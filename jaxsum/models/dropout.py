@@ -2,11 +2,12 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 from jax import lax
 from jaxtyping import Array, Float
 
-_GOLDEN = 0x9E3779B9
+_GOLDEN = np.uint32(0x9E3779B9)
 
 
 def dropout_key(module: nn.Module, train: bool) -> Array | None:
@@ -15,9 +16,10 @@ def dropout_key(module: nn.Module, train: bool) -> Array | None:
 
 def _scramble(x: Array) -> Array:
     """MurmurHash3's finaliser: each input bit flips each output bit half the time."""
-    x = (x ^ x >> 16) * jnp.uint32(0x85EBCA6B)
-    x = (x ^ x >> 13) * jnp.uint32(0xC2B2AE35)
-    return x ^ x >> 16
+    for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35), (16, 1)):
+        folded = lax.bitwise_xor(x, lax.shift_right_logical(x, np.uint32(shift)))
+        x = lax.mul(folded, np.uint32(factor))
+    return x
 
 
 def _words(key: Array, shape: tuple[int, ...]) -> Array:
@@ -31,7 +33,7 @@ def _words(key: Array, shape: tuple[int, ...]) -> Array:
     for axis, size in enumerate(shape):
         along = [size if n == axis else 1 for n in range(len(shape))]
         index = lax.broadcasted_iota(jnp.uint32, along, axis)
-        words = _scramble(words + seed[-1] ^ index * jnp.uint32(_GOLDEN))
+        words = _scramble((words + seed[-1]) ^ (index * _GOLDEN))
     return words
 
 

@@ -128,11 +128,16 @@ def evaluate(
         raise InputError("expected one list of scores for each video")
     checked = {key: _checked(dataset[key], given.scores[written]) for written, key in keys.items()}
     videos = [video for video in dataset if video.key in checked]
-    each = {v.key: measure(v, checked[v.key], recipes.recipe_for(v, recipe)) for v in videos}
+
+    from jaxsum.train.machine import compile_cache
+
+    with compile_cache():
+        each = {v.key: measure(v, checked[v.key], recipes.recipe_for(v, recipe)) for v in videos}
+        beside = baselines(videos, recipe)
     return {
         **mean_metrics(each.values()),
         "recipes": recipes.recipes_used(videos, recipe),
-        "baselines": baselines(videos, recipe),
+        "baselines": beside,
         "videos": each,
         "untested": len(dataset) - len(videos),
         "trained_on": list(given.trained_on),

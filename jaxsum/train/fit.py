@@ -78,6 +78,7 @@ def _fold(split: Split, outcome: Outcome, dataset: Dataset, recipe: str) -> Fold
     return Fold(split, outcome.epoch, videos, scores, outcome.curves, lambda: outcome.variables)
 
 
+@machine.compile_cache()
 def fit(
     settings: Settings,
     parts: Parts,
@@ -87,7 +88,6 @@ def fit(
     out: Path | None,
     progress: Callable[[int, int], None] | None,
 ) -> Result:
-    machine.keep_compiled_programs()
     if settings.precision == "auto":
         settings = replace(settings, precision=machine.fastest_precision())
     data = DataInfo.of(dataset)

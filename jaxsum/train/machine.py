@@ -1,24 +1,34 @@
 """What the hardware at hand is good at, and where compiled programs are kept."""
 
+import hashlib
 import os
+import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import jax
 import platformdirs
 from jax.experimental.compilation_cache import compilation_cache
 
-from jaxsum.models.products import Precision
-
 # Each run in flight holds its own weights and scratch memory. XLA spreads each over all cores.
 _MAX_THREADS = 4
 
 
-def fastest_precision() -> Precision:
+@cache
+def _cpu_features() -> str:
+    info = Path("/proc/cpuinfo")
+    line = re.search(r"^(flags|Features).*", info.read_text(), re.M) if info.exists() else None
+    return line[0] if line else platform.processor()
+
+
+def fastest_precision() -> str:
     """Return bfloat16 where the hardware multiplies it natively, and float32 elsewhere."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
-        info = Path("/proc/cpuinfo")
-        native = info.exists() and "avx512_bf16" in info.read_text()
+        native = "avx512_bf16" in _cpu_features()
     else:
         # NVIDIA cards have it from compute capability 8; TPUs and AMD cards name none below 8.
         native = not str(getattr(device, "compute_capability", "")).startswith(("5.", "6.", "7."))
@@ -26,7 +36,7 @@ def fastest_precision() -> Precision:
 
 
 def fastest_mapping() -> str:
-    """Accelerators need many runs in each kernel; a CPU is fastest with them in its caches."""
+    """Accelerators need many runs in each kernel; a CPU is fastest with one in its caches."""
     return "threads" if jax.default_backend() == "cpu" else "vmap"
 
 
@@ -35,17 +45,51 @@ def threads() -> int:
     return min(cores or 1, _MAX_THREADS)
 
 
-def keep_compiled_programs() -> None:
-    """Turn on JAX's persistent cache, unless the user has set it up or turned it off."""
+def _cache_folder() -> Path | None:
+    """Return our cache, unless the user has set up JAX's, turned it off, or has no home."""
     config = jax.config.values
     if config["jax_compilation_cache_dir"] or not config["jax_enable_compilation_cache"]:
-        return
-    folder = platformdirs.user_cache_path("jaxsum") / "compiled"
+        return None
+    # It holds machine code: private, and apart for each kind of CPU that shares a home folder.
+    kind = hashlib.sha256(_cpu_features().encode()).hexdigest()[:12]
+    folder = platformdirs.user_cache_path("jaxsum") / f"compiled-{kind}"
     try:
-        # The cache holds machine code, so nobody else may write to it.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError:
+        return None
+    return folder
+
+
+@contextmanager
+def compile_cache() -> Iterator[None]:
+    """Keep what is compiled inside on disk, and leave JAX's settings as they were."""
+    folder = _cache_folder()
+    if folder is None:
+        yield
         return
-    compilation_cache.set_cache_dir(str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    changes = {
+        "jax_compilation_cache_dir": str(folder),
+        "jax_persistent_cache_min_compile_time_secs": 0.05,
+    }
+    # jaxlib 0.9 logs a false, page-long error about CPU features for each program it loads.
+    quiet = jax.__version_info__ < (0, 10) and jax.config.values["jax_logging_level"] in (
+        None,
+        "NOTSET",
+    )
+    if quiet:
+        changes["jax_logging_level"] = "CRITICAL"
+    before = {name: jax.config.values[name] for name in changes}
+    try:
+        _configure(changes)
+        yield
+    finally:
+        if quiet:
+            # Going straight back to the default would leave the C++ side silent.
+            jax.config.update("jax_logging_level", "WARNING")
+        _configure(before)
+
+
+def _configure(values: dict) -> None:
+    for name, value in values.items():
+        jax.config.update(name, value)
     compilation_cache.reset_cache()

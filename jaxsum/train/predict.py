@@ -45,7 +45,11 @@ def predict(
 
     seen = among("train", "val")
     always_seen = seen.all(axis=0)
-    scores = _mean_scores(run, dataset, model, folds, ~seen | always_seen)
+
+    from jaxsum.train.machine import compile_cache
+
+    with compile_cache():
+        scores = _mean_scores(run, dataset, model, folds, ~seen | always_seen)
     return Scores(
         scores,
         tuple(video.key for video, flag in zip(dataset, always_seen, strict=True) if flag),
@@ -77,7 +81,6 @@ def _mean_scores(
     from jaxsum.train.schedule import Schedule
     from jaxsum.train.source import InMemory
 
-    machine.keep_compiled_programs()
     if model is None:
         settings = run.settings
         if machine.fastest_precision() == "float32":
