@@ -100,8 +100,9 @@ class Video:
         if self.picks is not None and (self.picks[0] < 0 or (np.diff(self.picks) <= 0).any()):
             raise InputError("'picks' must be increasing frame numbers, from 0 up")
         if self.user_scores is not None:
-            columns = np.arange(steps) if "user_scores" in counts else self.picks
-            self.user_scores = self.user_scores.take(columns, axis=1, mode="clip")  # type: ignore[arg-type]
+            per_step = "user_scores" in counts or self.picks is None
+            columns = np.arange(steps) if per_step else np.asarray(self.picks)
+            self.user_scores = self.user_scores.take(columns, axis=1, mode="clip")
 
     def _scores_are_per_frame(self) -> bool:
         if self.user_scores is None or self.picks is None:

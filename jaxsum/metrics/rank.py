@@ -58,9 +58,10 @@ def _prepare(a: ArrayLike, b: ArrayLike, where: ArrayLike | None) -> list:
 
 def _narrowed(x: np.ndarray) -> np.ndarray:
     """Return float32 values in the same order, free of the ties that rounding would add."""
-    narrow = x.astype(np.float32)
-    if (narrow.astype(x.dtype) == x).all():
-        return narrow
+    with np.errstate(over="ignore", invalid="ignore"):
+        narrow = x.astype(np.float32)
+        if (narrow.astype(x.dtype) == x).all():
+            return narrow
     ranks = np.unique(x, return_inverse=True)[1]
     return np.where(np.isnan(x), np.nan, ranks).astype(np.float32)
 

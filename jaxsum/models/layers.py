@@ -41,7 +41,7 @@ class Dense(nn.Module):
         kernel = self.param("kernel", weights, (*stack, fan_in, self.width))
         if self.width == 1:
             # Scores stay in float32: rounding them would make ties, and saves nothing.
-            y = (x * kernel[..., 0]).sum(axis=-1, keepdims=True)
+            y = (x * kernel.mT).sum(axis=-1, keepdims=True)
         else:
             y = matmul(x, kernel, self.precision)
         if self.use_bias:

@@ -10,6 +10,7 @@ from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, Float
 
 Precision = Literal["float32", "bfloat16"]
+_THIN = 8
 
 
 def matmul(
@@ -36,7 +37,12 @@ def _pinned(x: Array) -> Array:
 
 
 def _dot(a: Array, b: Array, transpose_b: bool = False) -> Array:
-    # That kernel only sums over the left operand's last axis; the right one may lie either way.
+    if min(*a.shape[-2:], *b.shape[-2:]) < _THIN:
+        # XLA rewrites thin products into forms that have no bfloat16 kernel, and they are cheap.
+        return matmul(
+            a.astype(jnp.float32), b.astype(jnp.float32), "float32", transpose_b=transpose_b
+        )
+    # The CPU kernel only sums over the left operand's last axis; the right one may lie either way.
     batch = tuple(range(a.ndim - 2))
     contract = (a.ndim - 1,), (b.ndim - (1 if transpose_b else 2),)
     axes = contract, (batch, batch)
@@ -48,7 +54,11 @@ def _dot(a: Array, b: Array, transpose_b: bool = False) -> Array:
 def _dot_transposed(a: Array, b: Array) -> Array:
     """Return `a.mT @ b`, by whichever transposes move less data."""
     (k, m), n = a.shape[-2:], b.shape[-1]
-    return _dot(a.mT, b) if k * m <= (k + m) * n else _dot(b.mT, a).mT
+    if k * m <= (k + m) * n:
+        return _dot(a.mT, b)
+    # XLA would turn a bare transposed product into one that the CPU kernel cannot run.
+    # Dropping the last bit is the cheapest step between the two that it does not remove.
+    return lax.reduce_precision(_dot(b.mT, a), exponent_bits=8, mantissa_bits=22).mT
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(2,))

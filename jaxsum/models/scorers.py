@@ -56,7 +56,7 @@ class Scorer(nn.Module):
         # Real steps move to the front, so that padding may sit anywhere and hold anything.
         steps, length = len(where), where.sum()
         place = jnp.cumsum(where) - 1
-        source = jnp.zeros(steps, int).at[jnp.where(where, place, steps)]
+        source = jnp.full(steps, where.argmax()).at[jnp.where(where, place, steps)]
         x = jnp.where(length > 0, features[source.set(jnp.arange(steps), mode="drop")], 0)
         return jnp.where(where, self.score(x, length, train)[place], 0)
 

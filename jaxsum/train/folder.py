@@ -157,8 +157,8 @@ def load_run(path: PathLike) -> Result:
     with _readable(folder):
         plan = _read_plan(folder)
         splits = [
-            Split(**{name: tuple(v) if isinstance(v, list) else v for name, v in split.items()})
-            for split in plan["splits"]
+            Split(tuple(s["train"]), tuple(s["test"]), tuple(s["val"]), s["repeat"], s["fold"])
+            for s in plan["splits"]
         ]
         folds = [fold for split in splits if (fold := read_fold(folder, split))]
         if len(folds) < len(splits) or not is_finished(folder):
@@ -167,7 +167,6 @@ def load_run(path: PathLike) -> Result:
                 "run the same train command again to finish it"
             )
         summary = read_document(folder / "results.json")
-        stored = (summary[name] for name in ("recipes", "baselines", "seconds"))
-        return Result(
-            Settings(**plan["settings"]), DataInfo(**plan["data"]), folds, *stored, folder
-        )
+        stored = {name: summary[name] for name in ("recipes", "baselines", "seconds")}
+        settings, data = Settings(**plan["settings"]), DataInfo(**plan["data"])
+        return Result(settings, data, folds, folder=folder, **stored)

@@ -52,7 +52,7 @@ def predict(
         scores = _mean_scores(run, dataset, model, folds, ~seen | always_seen)
     return Scores(
         scores,
-        tuple(video.key for video, flag in zip(dataset, always_seen, strict=True) if flag),
+        tuple(dataset.videos[number].key for number in np.flatnonzero(always_seen).tolist()),
         optimistic=run.optimistic and bool(among("test").any()),
         synthetic=run.data.synthetic or dataset.synthetic,
     )

@@ -1,7 +1,7 @@
 """The epoch loop over groups of runs: train, score, keep the best."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import NamedTuple
 
@@ -84,21 +84,17 @@ class Trainer:
 
         init = over_runs(lambda key: learner.init(_typed(key), width), runs, (0,))
         state = init.eval_shape(keys)
-        calls = [
-            (
-                over_runs(train, runs, (0, 0, *TABLE_AND_BLOCK), donate_argnums=0),
-                state,
-                keys,
-                table,
-                block,
-            ),
-            (scoring_program(learner.model, schedule, runs), state.variables, table, scoring_block),
-            (init, keys),
-            (over_runs(step.keep_best, runs, (0, 0), donate_argnums=0), state, np.ones(runs, bool)),
-        ]
+        training = over_runs(train, runs, (0, 0, *TABLE_AND_BLOCK), donate_argnums=0)
+        scoring = scoring_program(learner.model, schedule, runs)
+        keeping = over_runs(step.keep_best, runs, (0, 0), donate_argnums=0)
         # Each program compiles while the next is traced.
-        with ThreadPoolExecutor(len(calls)) as pool:
-            jobs = [pool.submit(program.lower(*args).compile) for program, *args in calls]
+        with ThreadPoolExecutor() as pool:
+            jobs = [
+                pool.submit(training.lower(state, keys, table, block).compile),
+                pool.submit(scoring.lower(state.variables, table, scoring_block).compile),
+                pool.submit(init.lower(keys).compile),
+                pool.submit(keeping.lower(state, np.ones(runs, bool)).compile),
+            ]
         self._train, self._score, self._init, self._keep_best = (job.result() for job in jobs)
 
     def start(self, runs: Sequence[Run]) -> Checkpoint:
@@ -153,7 +149,7 @@ class Trainer:
 
     def fit(
         self, runs: Sequence[Run], threads: int, on_epoch: Callable[[int], None]
-    ) -> Iterator[tuple[int, Outcome]]:
+    ) -> Generator[tuple[int, Outcome], None, None]:
         """Train all `runs`, `threads` groups at a time, and yield each by its number as it ends.
 
         `on_epoch` is told how many runs have just finished an epoch.
