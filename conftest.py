@@ -1,0 +1,50 @@
+"""Fixtures for the tests and the doctests."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+SHARED_DATA = Path(__file__).parent.parent / "shared" / "data"
+
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Keep compiled programs out of the user's cache, but share them between tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("JAXSUM_DATA", SHARED_DATA))
+    if not (folder / "tvsum" / "tvsum_i3d.h5").exists():
+        pytest.skip("needs the TVSum and SumMe files, which are not shipped; set JAXSUM_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tvsum(real_data):
+    import jaxsum
+
+    return jaxsum.load_dataset(real_data / "tvsum" / "tvsum_i3d.h5")
+
+
+@pytest.fixture(scope="session")
+def summe(real_data):
+    import jaxsum
+
+    return jaxsum.load_dataset(real_data / "summe" / "summe_labels.h5")
+
+
+@pytest.fixture(scope="session")
+def small():
+    """Ten synthetic videos of 9 to 30 steps."""
+    import jaxsum
+
+    return jaxsum.sample_dataset(10, (9, 30), width=8)

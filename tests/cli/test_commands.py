@@ -1,0 +1,102 @@
+import json
+import subprocess
+import sys
+
+import h5py
+import numpy as np
+import pytest
+
+from jaxsum.cli.app import main
+from jaxsum.data import save_dataset
+
+QUICK = "--model mlp --hidden 16 --epochs 2 --folds 2 --repeats 1"
+
+
+@pytest.fixture
+def jaxsum(small, tmp_path, monkeypatch, capsys):
+    """Run a command in a folder that holds data.h5, and return its status and two outputs."""
+    monkeypatch.chdir(tmp_path)
+    save_dataset(small, "data.h5")
+
+    def run(command):
+        with pytest.raises(SystemExit) as stop:
+            main(command.split())
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_train_predict_evaluate_compare(jaxsum, tmp_path):
+    code, out, err = jaxsum(f"train data.h5 {QUICK} --out a --json")
+    trained = json.loads(out)
+    assert code == 0 and "4/4 epochs" in err
+    assert trained["select"] == "val" and len(trained["runs"]) == 2 and trained["synthetic"]
+    assert (tmp_path / "a" / "curves.png").read_bytes().startswith(b"\x89PNG")
+
+    assert "Scored 10 videos" in jaxsum("predict a data.h5 -o scores.json")[1]
+    assert json.loads(jaxsum("predict a data.h5")[1]) == json.loads(
+        (tmp_path / "scores.json").read_text()
+    )
+    evaluated = json.loads(jaxsum("evaluate scores.json data.h5 --json")[1])
+    for name in ("kendall", "spearman", "f_score"):
+        assert evaluated[name] == pytest.approx(trained[name], abs=1e-6)
+    assert "human, pairwise" in jaxsum("evaluate scores.json data.h5")[1]
+    assert "already exists" in jaxsum("predict a data.h5 -o data.h5")[2]
+
+    table = jaxsum(
+        f"train {QUICK} --select test --out [b]$\\x$ --perturb flip:0.5 any-shot data.h5"
+    )[1]
+    for text in (
+        "mlp + flip:0.5 + any-shot",
+        "(optimistic)",
+        "standard deviation",
+        "chance",
+        "[b]",
+    ):
+        assert text in table
+    assert "Optimistic" in jaxsum("compare a [b]$\\x$")[1]
+    assert json.loads(jaxsum("compare a a --json")[1])["kendall"]["interval"] == [0, 0]
+
+
+def test_without_data_the_sample_is_learnt_into_a_new_folder(jaxsum):
+    first, second = (
+        json.loads(jaxsum("train --model mlp --repeats 1 --json")[1]) for _ in range(2)
+    )
+    assert first["kendall"] == second["kendall"] > 0.3
+    assert (first["out"], second["out"]) == ("runs/sample-mlp-1", "runs/sample-mlp-2")
+
+
+@pytest.mark.parametrize(
+    ("command", "line"),
+    [
+        ("train absent.h5", "absent.h5: no such file"),
+        ("train nan.h5", "nan.h5: video_1: 'features' has nan in row 0"),
+        ("train bare.h5", "bare.h5: video_1: has no 'gtscore', needed for training"),
+        ("train data.h5 --splits leak.json", "leak.json: split 0: leaks: video_1 is in both"),
+        ("train data.h5 --select best", "unknown selection 'best'"),
+        ("predict absent data.h5", "absent: no such folder"),
+        ("compare . .", ".: not a run folder"),
+        ("evaluate leak.json data.h5", "leak.json: train_keys is not a video in data.h5"),
+    ],
+)
+def test_bad_input_gets_one_line_and_writes_nothing(jaxsum, tmp_path, command, line):
+    for name, value in (("nan.h5", np.nan), ("bare.h5", 0)):
+        with h5py.File(name, "w") as file:
+            file["video_1/features"] = np.full((3, 2), value)
+    (tmp_path / "leak.json").write_text('{"train_keys": ["video_1"], "test_keys": ["video_1"]}')
+    before = set(tmp_path.iterdir())
+    code, out, err = jaxsum(command)
+    assert (code, out) == (1, "")
+    assert err.startswith(f"jaxsum: error: {line}") and err.count("\n") == 1
+    assert set(tmp_path.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("words", "said"), [("--help", "compare"), ("train --folds 99", "cannot cut")]
+)
+def test_help_and_input_errors_do_not_load_jax(tmp_path, words, said):
+    command = [sys.executable, "-X", "importtime", "-m", "jaxsum", *words.split()]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert said in done.stdout + done.stderr
+    assert "typer" in imported and "jax" not in imported
