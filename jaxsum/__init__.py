@@ -19,6 +19,7 @@ _HOMES = {
     "mean_squared_error": "train.optimize",
     "paper_optimizer": "train.optimize",
     "predict": "train.predict",
+    "save_curves": "report.curves",
     "sample_dataset": "data.sample",
 }
 __all__ = [*_MODULES, *_HOMES]

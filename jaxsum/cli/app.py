@@ -50,7 +50,8 @@ def _spread_lists(words: Sequence[str]) -> list[str]:
     option = None
     for word in words:
         if word.startswith("-") or word.lower().endswith((".h5", ".hdf5")):
-            option = word if word in _LIST_OPTIONS else None
+            name = word.partition("=")[0]
+            option = name if name in _LIST_OPTIONS else None
         elif option and spread[-1] != option:
             spread.append(option)
         spread.append(word)

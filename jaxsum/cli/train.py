@@ -81,9 +81,8 @@ def train(
         )
 
     from jaxsum.report import tables
-    from jaxsum.report.curves import save_curves
 
     if not (out / "curves.png").exists():
-        save_curves(result, out / "curves.png")
+        jaxsum.save_curves(result, out / "curves.png")
     summary = result.summary()
     show(as_json, summary, tables.training(summary))

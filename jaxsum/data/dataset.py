@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -49,6 +49,8 @@ class Video:
             self.user_summary = _numbers("user_summary", self.user_summary, 2, np.bool_)
             frames = _numbers("n_frames", self.n_frames, 0, np.int64)
             self.n_frames = None if frames is None else int(frames)
+            # Hashed as given, so that the video is known again in a file without its labels.
+            self._given_features = self.features
             self._align_steps()
             self._align_frames()
 
@@ -68,7 +70,7 @@ class Video:
 
     @cached_property
     def features_hash(self) -> str:
-        return _digest(self.features)
+        return _digest(self._given_features)
 
     @cached_property
     def labels_hash(self) -> str:
@@ -235,8 +237,8 @@ class Dataset:
     def __getitem__(self, key: str) -> Video:
         return self.videos[self.index[key]]
 
-    def require(self, array: str, purpose: str) -> None:
-        for video in self.videos:
+    def require(self, array: str, purpose: str, keys: Iterable[str] | None = None) -> None:
+        for video in self.videos if keys is None else map(self.__getitem__, keys):
             if getattr(video, array) is None:
                 raise InputError(f"{self.name}: {video.key}: has no '{array}', needed {purpose}")
 
@@ -252,7 +254,7 @@ class Dataset:
         prefixes = {file for file, _ in asked.values()}
         matches = {}
         for key, (file, group) in asked.items():
-            if files == {""} and len(prefixes - {""}) <= 1:
+            if files == {""} and len(prefixes) == 1:
                 file = ""
             if key not in self.index and file not in files:
                 names = ", ".join(f"{prefix}=FILE.h5" for prefix in sorted(prefixes - {""}))

@@ -10,6 +10,7 @@ from jaxsum.data.dataset import Dataset, Video
 from jaxsum.data.files import PathLike, existing_file, replacing
 from jaxsum.errors import InputError, located
 
+DatasetLike = Dataset | PathLike | list[PathLike] | tuple[PathLike, ...]
 MAX_BYTES = 16 * 2**30
 _ARRAYS = (
     "features",
@@ -40,6 +41,12 @@ def load_dataset(*paths: PathLike) -> Dataset:
     return Dataset(videos, name, next(iter(encoders), None), any(part.synthetic for part in parts))
 
 
+def as_dataset(given: DatasetLike) -> Dataset:
+    if isinstance(given, Dataset):
+        return given
+    return load_dataset(*given) if isinstance(given, list | tuple) else load_dataset(given)
+
+
 def _name_and_path(given: PathLike) -> tuple[str, Path]:
     path = Path(given)
     if not path.exists() and (named := re.fullmatch(r"([^=/\\]+)=(.+)", str(given))):
@@ -65,6 +72,7 @@ def _read(path: Path, prefix: str) -> Dataset:
                         **{name: array[()] for name, array in found.items()},
                     )
                     for key, found in arrays.items()
+                    if found or key.lower().startswith("video")
                 ]
                 encoder = _text(file.attrs["encoder"]) if "encoder" in file.attrs else None
                 synthetic = bool(file.attrs.get("synthetic", False))
@@ -75,6 +83,9 @@ def _read(path: Path, prefix: str) -> Dataset:
 
 def _arrays_in(group: h5py.Group) -> dict[str, h5py.Dataset]:
     found = {name.lower(): item for name, item in group.items() if isinstance(item, h5py.Dataset)}
+    # Mr.HiSum has one summary, under another name.
+    if "gt_summary" in found:
+        found.setdefault("user_summary", found["gt_summary"])
     return {name: found[name] for name in _ARRAYS if name in found}
 
 

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from jaxsum.errors import InputError
 
 PathLike = str | os.PathLike[str]
@@ -24,15 +26,15 @@ def existing_file(path: PathLike) -> Path:
 
 def read_document(path: PathLike) -> Any:
     """Parse a YAML file, if its name ends that way, or else a JSON file."""
-    import yaml
-
     path = existing_file(path)
     if path.stat().st_size > MAX_DOCUMENT_BYTES:
         raise InputError(f"{path}: larger than the limit of 1 GiB")
     is_yaml = path.suffix.lower() in (".yaml", ".yml")
     try:
         content = path.read_bytes()
-        return yaml.safe_load(content) if is_yaml else json.loads(content, object_pairs_hook=_once)
+        return (
+            yaml.load(content, _Loader) if is_yaml else json.loads(content, object_pairs_hook=_once)
+        )
     except (ValueError, RecursionError, yaml.YAMLError) as error:
         cause = " ".join(str(error).split())
         raise InputError(f"{path}: not valid {'YAML' if is_yaml else 'JSON'}: {cause}") from None
@@ -45,6 +47,14 @@ def _once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
             raise ValueError(f"{key!r} appears twice")
         found[key] = value
     return found
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses repeated keys, which would turn splits written without dashes into one."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
+        _once([(str(key.value), None) for key, _ in node.value])
+        return super().construct_mapping(node, deep)
 
 
 def to_json(value: Any, indent: int | None = None) -> str:

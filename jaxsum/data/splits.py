@@ -1,7 +1,7 @@
 """Which videos each fold trains, validates and tests on."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
@@ -90,16 +90,20 @@ def read_splits(path: PathLike, dataset: Dataset, repeat: int = 0) -> list[Split
     splits = []
     for fold, entry in enumerate(entries):
         with located(f"{path}: split {fold}"):
-            fields = {str(name).strip().lower(): value for name, value in entry.items()}
-            sides = {side: fields.pop(f"{side}_keys", None) for side in _SIDES}
-            # A misspelt val_keys would otherwise be replaced by drawn videos without a word.
-            if unknown := [name for name in fields if name.endswith("keys")]:
-                raise InputError(f"has '{unknown[0]}'; expected train_keys, val_keys or test_keys")
-            for side, keys in sides.items():
-                if keys is None and side != "val":
-                    raise InputError(f"has no '{side}_keys'")
-                if not isinstance(keys or [], list):
-                    raise InputError(f"'{side}_keys' should be a list of video keys")
-            train, val, test = ([str(key) for key in keys or []] for keys in sides.values())
-            splits.append(Split(train, test, val, repeat, fold).checked(dataset))
+            splits.append(replace(parse_split(entry), repeat=repeat, fold=fold).checked(dataset))
     return splits
+
+
+def parse_split(entry: Mapping) -> Split:
+    fields = {str(name).strip().lower(): value for name, value in entry.items()}
+    sides = {side: fields.pop(f"{side}_keys", None) for side in _SIDES}
+    # A misspelt val_keys would otherwise be replaced by drawn videos without a word.
+    if unknown := [name for name, value in fields.items() if isinstance(value, list | tuple)]:
+        raise InputError(f"has '{unknown[0]}'; expected train_keys, val_keys or test_keys")
+    for side, keys in sides.items():
+        if keys is None and side != "val":
+            raise InputError(f"has no '{side}_keys'")
+        if not isinstance(keys or [], list | tuple):
+            raise InputError(f"'{side}_keys' should be a list of video keys")
+    train, val, test = ([str(key) for key in keys or []] for keys in sides.values())
+    return Split(train, test, val)

@@ -45,7 +45,9 @@ class Dense(nn.Module):
         else:
             y = matmul(x, kernel, self.precision)
         if self.use_bias:
-            y += self.param("bias", nn.initializers.constant(0.1) if he else weights, (self.width,))
+            y += self.param(
+                "bias", nn.initializers.constant(0.1) if he else weights, (self.width,), x.dtype
+            )
         return y
 
 
@@ -73,8 +75,10 @@ class Norm(nn.Module):
             inverse = 1 / (safe_sqrt(squares / max(width - 1, 1)) + EPSILON)
         else:
             inverse = jax.lax.rsqrt(squares / width + EPSILON)
-        scale = self.param("scale", nn.initializers.ones, (width,))
-        return centred * inverse * scale + self.param("bias", nn.initializers.zeros, (width,))
+        scale = self.param("scale", nn.initializers.ones, (width,), x.dtype)
+        return centred * inverse * scale + self.param(
+            "bias", nn.initializers.zeros, (width,), x.dtype
+        )
 
 
 class Head(nn.Module):

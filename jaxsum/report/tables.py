@@ -75,7 +75,11 @@ def training(summary: dict[str, Any]) -> Group:
         more.append("Perturbations had no effect on batches of random steps; see --batching.")
     if any(run["diverged"] for run in summary["runs"]):
         more.append("A diverged run keeps its best finite epoch, if any. Lower --learning-rate.")
-    return Group(Text(title(summary)), table, _notes(summary, *more, f"Saved in {summary['out']}"))
+    return Group(
+        Text(title(summary)),
+        table,
+        _notes(summary, *more, f"Trained on {summary['device']}; saved in {summary['out']}"),
+    )
 
 
 def evaluation(summary: dict[str, Any]) -> Group:

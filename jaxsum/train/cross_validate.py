@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from jaxsum.data import Dataset, Split, k_fold, load_dataset, read_splits
+from jaxsum.data import Dataset, Split, k_fold, read_splits
+from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.data.files import PathLike
+from jaxsum.data.splits import parse_split
 from jaxsum.errors import InputError, located
 from jaxsum.train import settings as options
 from jaxsum.train.recipes import check_recipe
@@ -22,19 +24,20 @@ if TYPE_CHECKING:
 
     from jaxsum.perturb import Perturbation
 
+SplitLike = PathLike | Split | Mapping
 MAX_RUNS = 10_000
 
 
 def cross_validate(
     model: str | nn.Module,
-    dataset: Dataset | PathLike,
+    dataset: DatasetLike,
     *,
     loss: Callable | None = None,
     optimizer: optax.GradientTransformation | None = None,
     perturb: str | Perturbation | Sequence[str | Perturbation] = (),
     folds: int | None = None,
     repeats: int | None = None,
-    splits: PathLike | Split | Sequence[PathLike | Split] | None = None,
+    splits: SplitLike | Sequence[SplitLike] | None = None,
     epochs: int = 50,
     select: str = "val",
     seed: int = 0,
@@ -54,15 +57,15 @@ def cross_validate(
       model: "mlp", "vasnet", "vasnet-pe", "pgl-sum", or a Flax module. A module is called as
         `module(features, where=..., train=...)` on one padded `[steps, width]` sequence, may use
         the "dropout" RNG, and returns one score for each step.
-      dataset: a `Dataset`, or the path of an h5 file.
+      dataset: a `Dataset`, or the paths of h5 files.
       loss: `loss(scores, labels, where=...)` for one sequence; mean squared error by default.
       optimizer: any optax optimizer; `paper_optimizer(learning_rate)` by default.
       perturb: "NAME[:PROBABILITY]" strings or functions, applied in order to training videos.
       folds: the parts of each generated partition; 5 by default.
       repeats: how many partitions to generate; 3 by default.
-      splits: split files or `Split` objects, in place of `folds` and `repeats`.
+      splits: split files, their entries or `Split` objects, in place of `folds` and `repeats`.
       select: "val" chooses the epoch on validation videos. "test" chooses it on the test videos,
-        which is optimistic. "last" takes the last. Only "val" holds training videos back.
+        which is optimistic. "last" takes the last. Only "val" draws validation videos.
       batching: "video" for whole videos, or "steps" for random steps of any videos. By default
         "steps" for "mlp" and "vasnet", and otherwise "video".
       batch_size: videos (1 by default) or steps (128) in each optimizer step.
@@ -114,14 +117,15 @@ def cross_validate(
     )
     mapping = choose("mapping", mapping, options.MAPPINGS)
 
-    dataset = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
+    dataset = as_dataset(dataset)
     dataset.require("features", "for training")
     dataset.require("gtscore", "for training")
     check_recipe(dataset, settings.recipe)
+    chosen = _splits(dataset, splits, folds, repeats, settings)
+    trained = dict.fromkeys(key for split in chosen for key in split.train)
     for text in settings.perturb:
         if text.startswith(options.SHOT_PERTURBATIONS):
-            dataset.require("change_points", f"for {text.partition(':')[0]}")
-    chosen = _splits(dataset, splits, folds, repeats, settings)
+            dataset.require("change_points", f"for {text.partition(':')[0]}", trained)
 
     from jaxsum.train.fit import Parts, fit
 
@@ -133,7 +137,7 @@ def cross_validate(
 
 def _splits(
     dataset: Dataset,
-    given: PathLike | Split | Sequence[PathLike | Split] | None,
+    given: SplitLike | Sequence[SplitLike] | None,
     folds: int | None,
     repeats: int | None,
     settings: Settings,
@@ -148,9 +152,10 @@ def _splits(
 
     splits = []
     for number, source in enumerate(sources):
-        if isinstance(source, Split):
+        if isinstance(source, Split | Mapping):
             with located(f"{dataset.name}: split {number}"):
-                splits.append(source.checked(dataset))
+                split = source if isinstance(source, Split) else parse_split(source)
+                splits.append(split.checked(dataset))
         else:
             splits += read_splits(source, dataset, repeat=number)
     within("the number of splits", len(splits), 1, MAX_RUNS)

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxsum import shots
-from jaxsum.data import Dataset, Scores, Video
+from jaxsum.data import Scores, Video, read_scores
+from jaxsum.data.eccv16 import DatasetLike, as_dataset
+from jaxsum.data.files import PathLike
 from jaxsum.errors import InputError
 from jaxsum.train import recipes
 from jaxsum.train.settings import RECIPES, choose
@@ -107,20 +109,26 @@ def _checked(video: Video, values: ArrayLike) -> np.ndarray:
         scores = np.asarray(values, float)
     except (TypeError, ValueError):
         raise InputError(f"{video.key}: scores must be a list of numbers") from None
-    if scores.size != video.steps or scores.squeeze().ndim > 1:
+    if scores.size not in (video.steps, video.steps + 1) or scores.squeeze().ndim > 1:
         raise InputError(
             f"{video.key}: has {video.steps} steps, but scores of shape {scores.shape}"
         )
     if not np.isfinite(scores).all():
         raise InputError(f"{video.key}: score {np.isfinite(scores).argmin()} is not finite")
-    return scores.ravel()
+    # The video itself may have lost a last step that its labels lack.
+    return scores.ravel()[: video.steps]
 
 
 def evaluate(
-    scores: Scores | Mapping[str, ArrayLike], dataset: Dataset, recipe: str = "auto"
+    scores: Scores | Mapping[str, ArrayLike] | PathLike, dataset: DatasetLike, recipe: str = "auto"
 ) -> dict[str, Any]:
     """Measure any method's scores, one for each step, on the videos that it scored."""
-    given = scores if isinstance(scores, Scores) else Scores(dict(scores))
+    if isinstance(scores, Mapping):
+        scores = Scores(dict(scores))
+    given, dataset = (
+        scores if isinstance(scores, Scores) else read_scores(scores),
+        as_dataset(dataset),
+    )
     recipe = choose("recipe", recipe, RECIPES)
     recipes.check_recipe(dataset, recipe)
     keys = dataset.match(list(given.scores))
@@ -140,7 +148,7 @@ def evaluate(
         "baselines": beside,
         "videos": each,
         "untested": len(dataset) - len(videos),
-        "trained_on": list(given.trained_on),
+        "trained_on": [keys[written] for written in given.trained_on if written in keys],
         "optimistic": given.optimistic,
-        "synthetic": dataset.synthetic,
+        "synthetic": dataset.synthetic or given.synthetic,
     }

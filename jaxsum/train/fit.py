@@ -1,5 +1,6 @@
 """Carries out a checked cross-validation: builds the trainer, and measures and stores its folds."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -116,7 +117,10 @@ def fit(
     tested = {key for split in splits for key in split.test}
     videos = [video for video in dataset if video.key in tested]
     used, beside = recipes.recipes_used(videos, settings.recipe), baselines(videos, settings.recipe)
-    result = Result(settings, data, [folds[split] for split in splits], used, beside, seconds, out)
+    ordered = [folds[split] for split in splits]
+    result = Result(settings, data, ordered, used, beside, seconds, machine.device_name(), out)
+    if diverged := sum(fold.diverged for fold in ordered):
+        logging.getLogger("jaxsum").warning("%d of %d folds diverged", diverged, len(ordered))
     if out is not None:
         folder.save_result(out, result)
     return result

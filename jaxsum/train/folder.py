@@ -43,7 +43,7 @@ def holds_run(folder: Path, settings: Settings, data: DataInfo, splits: Sequence
     with _readable(folder):
         _check_same(folder, _read_plan(folder), json.loads(to_json(_plan(settings, data, splits))))
     # Python objects cannot be compared with those of the stored run.
-    if settings.has_custom_parts:
+    if settings.has_custom_parts and any(_fold_file(folder, s, "json").exists() for s in splits):
         raise InputError(f"{folder}: holds a run already, and one with custom parts cannot resume")
     return True
 
@@ -106,10 +106,11 @@ def _fold_file(folder: Path, split: Split, suffix: str) -> Path:
 def save_fold(folder: Path, fold: Fold) -> Fold:
     """Store a fold, and return it with its weights left on disk."""
     from flax import linen as nn
+    from flax.serialization import to_state_dict
     from flax.traverse_util import flatten_dict
 
     path = _fold_file(folder, fold.split, "safetensors")
-    flat = flatten_dict(nn.meta.unbox(fold.weights()), sep="/")
+    flat = flatten_dict(to_state_dict(nn.meta.unbox(fold.weights())), sep="/")
     with replacing(path) as temporary:
         arrays = {name: np.array(value, order="C") for name, value in flat.items()}
         temporary.write_bytes(safetensors.numpy.save(arrays))
@@ -167,6 +168,6 @@ def load_run(path: PathLike) -> Result:
                 "run the same train command again to finish it"
             )
         summary = read_document(folder / "results.json")
-        stored = {name: summary[name] for name in ("recipes", "baselines", "seconds")}
+        stored = {name: summary[name] for name in ("recipes", "baselines", "seconds", "device")}
         settings, data = Settings(**plan["settings"]), DataInfo(**plan["data"])
         return Result(settings, data, folds, folder=folder, **stored)

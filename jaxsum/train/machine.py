@@ -40,6 +40,10 @@ def fastest_mapping() -> str:
     return "threads" if jax.default_backend() == "cpu" else "vmap"
 
 
+def device_name() -> str:
+    return jax.local_devices()[0].device_kind
+
+
 def threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MAX_THREADS)
@@ -67,6 +71,8 @@ def compile_cache() -> Iterator[None]:
     if folder is None:
         yield
         return
+    # Starting the backend first lets its warnings through, such as a GPU that cannot be used.
+    jax.devices()
     changes = {
         "jax_compilation_cache_dir": str(folder),
         "jax_persistent_cache_min_compile_time_secs": 0.05,

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxsum.data import Dataset, Scores, load_dataset
+from jaxsum.data import Dataset, Scores
+from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.data.files import PathLike
 from jaxsum.errors import InputError
 from jaxsum.train.folder import load_run
@@ -18,16 +19,14 @@ if TYPE_CHECKING:
     from flax import linen as nn
 
 
-def predict(
-    run: Result | PathLike, dataset: Dataset | PathLike, model: nn.Module | None = None
-) -> Scores:
+def predict(run: Result | PathLike, dataset: DatasetLike, model: nn.Module | None = None) -> Scores:
     """Score every video with the mean of the run's folds. Pass `model` if it was your own module.
 
     A video from the run's own data, known by its features, is scored only by the folds that did
     not learn from it. If all did, all score it, and it is listed in `trained_on`.
     """
     run = run if isinstance(run, Result) else load_run(run)
-    dataset = dataset if isinstance(dataset, Dataset) else load_dataset(dataset)
+    dataset = as_dataset(dataset)
     _check_match(run, dataset)
     if model is None and run.settings.model == CUSTOM:
         raise InputError(
@@ -71,6 +70,19 @@ def _check_match(run: Result, dataset: Dataset) -> None:
         )
 
 
+def _fitted(weights: dict, shapes: dict) -> dict:
+    """Give stored weights the module's own containers, if they are that module's."""
+    import jax
+    from flax import linen as nn
+    from flax.serialization import from_state_dict, to_state_dict
+
+    stored = to_state_dict(nn.meta.unbox(weights))
+    wanted = {name: nn.meta.unbox(tree) for name, tree in shapes.items() if name in stored}
+    if jax.tree.map(np.shape, stored) != jax.tree.map(lambda x: x.shape, to_state_dict(wanted)):
+        raise InputError("the run's weights do not fit this module")
+    return from_state_dict(wanted, stored)
+
+
 def _mean_scores(
     run: Result, dataset: Dataset, model: nn.Module | None, folds: list[Fold], use: np.ndarray
 ) -> dict:
@@ -88,10 +100,14 @@ def _mean_scores(
         model = builtin.model_for(settings)
     schedule = Schedule(np.array([video.steps for video in dataset]), passes=len(folds))
     program, source = scoring_program(model, schedule, 1), InMemory(dataset, recipe=None)
+    x, where = np.zeros((16, dataset.width), np.float32), np.ones(16, bool)
+    shapes = jax.eval_shape(lambda: model.init(jax.random.key(0), x, where=where, train=False))
     totals = [np.zeros(video.steps) for video in dataset]
     for fold, own in zip(folds, use, strict=True):
         if own.any():
-            weights = jax.device_put(jax.tree.map(lambda x: x[None], fold.weights()))
+            weights = jax.device_put(
+                jax.tree.map(lambda x: x[None], _fitted(fold.weights(), shapes))
+            )
             (results,) = score_videos(program, schedule, source, weights, [np.flatnonzero(own)])
             for number, (scores, _) in results.items():
                 totals[number] += scores

@@ -76,6 +76,7 @@ class Result:
     recipes: list[str]
     baselines: dict[str, Metrics]
     seconds: dict[str, float]
+    device: str
     folder: Path | None
 
     def __repr__(self) -> str:
@@ -131,6 +132,7 @@ class Result:
             "data": self.data.name,
             "settings": asdict(self.settings),
             "seconds": self.seconds,
+            "device": self.device,
             "out": self.folder and str(self.folder),
             "runs": runs,
         }

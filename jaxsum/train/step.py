@@ -43,6 +43,14 @@ class Learner:
         steps = self.buckets[0]
         x, where = jnp.zeros((steps, width), jnp.float32), jnp.ones(steps, bool)
         variables = dict(self.model.init(key, x, where=where, train=False))
+        # What a module sows grows with each call, and so cannot be carried from step to step.
+        sown = partial(self.model.apply, where=where, train=False, mutable=True)
+        again = jax.eval_shape(sown, variables, x, rngs=key)[1] if len(variables) > 1 else variables
+        variables = {
+            name: tree
+            for name, tree in variables.items()
+            if len(jax.tree.leaves(tree)) == len(jax.tree.leaves(again[name]))
+        }
         if "params" not in variables:
             raise InputError(f"{type(self.model).__name__} has no parameters to train")
         return State(variables, self.optimizer.init(variables["params"]), variables)
@@ -70,7 +78,8 @@ class Learner:
         # Only the gradient depends on the length, so all else compiles once for all buckets.
         (loss, statistics), grads = lax.switch(bucket, [partial(gradient, n) for n in self.buckets])
         params = state.variables["params"]
-        updates, optimizer = self.optimizer.update(grads, state.optimizer, params)
+        update = optax.with_extra_args_support(self.optimizer).update
+        updates, optimizer = update(grads, state.optimizer, params, value=loss)
         new = statistics | {"params": optax.apply_updates(params, updates)}, optimizer
         if may_idle:
             new = select(batch.real.any(), new, (state.variables, state.optimizer))
@@ -155,7 +164,9 @@ def _slot(block: Block, slot: Array) -> tuple[Batch, Array]:
 
 
 def _features(table: Table, rows: Array, where: Array) -> Array:
-    return jnp.where(where[:, None], table.features.at[rows].get(mode="promise_in_bounds"), 0)
+    # Padding is a real row made tiny: zero to a convolution, yet safe to normalise.
+    shrink = jnp.where(where, 1, 1e-12).astype(jnp.float32)
+    return table.features.at[rows].get(mode="promise_in_bounds") * shrink[:, None]
 
 
 def _per_step(model: nn.Module, scores: Any, where: Array) -> Array:

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -100,3 +101,15 @@ def test_help_and_input_errors_do_not_load_jax(tmp_path, words, said):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert said in done.stdout + done.stderr
     assert "typer" in imported and "jax" not in imported
+
+
+def test_training_works_with_64_bit_jax(tmp_path):
+    words = "train --hidden 32 --epochs 1 --folds 2 --repeats 1 --perturb=flip any-shot --json"
+    command, environment = [sys.executable, "-m", "jaxsum", *words.split()], {"JAX_ENABLE_X64": "1"}
+    done = subprocess.run(
+        command, capture_output=True, cwd=tmp_path, env=os.environ | environment, check=True
+    )
+    summary = json.loads(done.stdout)
+    assert (
+        summary["settings"]["perturb"] == ["flip:1", "any-shot:1"] and -1 < summary["kendall"] < 1
+    )

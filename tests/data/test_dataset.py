@@ -53,7 +53,7 @@ def with_nan(x):
 def test_files_as_people_save_them_give_the_clean_result(tmp_path, changes):
     (video,) = load_dataset(write(tmp_path / "a.h5", video_1=arrays(**changes)))
     clean = Video("video_1", **arrays())
-    assert (video.features_hash, video.labels_hash) == (clean.features_hash, clean.labels_hash)
+    assert video.labels_hash == clean.labels_hash and (video.features == clean.features).all()
 
 
 @pytest.mark.parametrize(
@@ -78,6 +78,20 @@ def test_files_as_people_save_them_give_the_clean_result(tmp_path, changes):
 def test_bad_arrays_name_the_file_video_and_cause(tmp_path, changes, cause):
     with pytest.raises(InputError, match=f"bad.h5: video_2: .*{cause}"):
         load_dataset(write(tmp_path / "bad.h5", video_1=arrays(), video_2=arrays(**changes)))
+
+
+def test_a_trimmed_video_is_known_again_without_its_labels():
+    trimmed = Video("a", **arrays(gtscore=lambda x: x[:-1]))
+    assert trimmed.steps == 5
+    assert trimmed.features_hash == Video("b", arrays()["features"]).features_hash
+
+
+def test_mr_hisum_layout_beside_a_group_of_notes(tmp_path):
+    content = arrays(picks=None, n_frames=None, user_scores=None, user_summary=None)
+    content |= {"change_points": [[0, 1], [2, 5]], "gt_summary": [1, 1, 0, 0, 0, 0]}
+    (video,) = load_dataset(write(tmp_path / "a.h5", video_0=content, meta={"year": 2023}))
+    assert video.shot_ids.tolist() == [0, 0, 1, 1, 1, 1]
+    assert video.user_summary.tolist() == [[True] * 2 + [False] * 4]
 
 
 def test_bad_files(tmp_path):

@@ -48,15 +48,15 @@ def test_split_files_as_people_save_them(tmp_path, small, prefix, name, dump, en
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"test_keys": ["x/video_2"]}, "leaks: video_2 is in both train_keys and test_keys"),
+        ({"test_keys": ["Video_2"]}, "leaks: video_2 is in both train_keys and test_keys"),
         ({"val_keys": ["video_3"]}, "leaks: video_3 is in both val_keys and test_keys"),
         ({"test_keys": ["video_99"]}, "video_99 is not a video"),
         ({"test_keys": ["video_3", "video_3"]}, "video_3 is twice in test_keys"),
-        ({"test_keys": ["a/video_3", "b/video_4"]}, "cannot tell which data file"),
+        ({"test_keys": ["summe/video_3"]}, "cannot tell which data file"),
         ({"test_keys": []}, "no test videos"),
         ({"test_keys": None}, "no 'test_keys'"),
         ({"test_keys": "video_3"}, "should be a list"),
-        ({"valid_keys": ["video_4"]}, "has 'valid_keys'"),
+        ({"val": ["video_4"]}, "has 'val'"),
     ],
 )
 def test_bad_splits_name_the_file_and_cause(tmp_path, small, changes, cause):
@@ -70,6 +70,12 @@ def test_malformed_split_files(tmp_path, small, text):
     (tmp_path / "s.json").write_text(text)
     with pytest.raises(InputError, match=r"s\.json: (not valid JSON|expected a list)"):
         read_splits(tmp_path / "s.json", small)
+
+
+def test_yaml_splits_without_dashes_are_not_merged(tmp_path, small):
+    (tmp_path / "s.yml").write_text("train_keys: [video_1]\ntest_keys: [video_2]\n" * 2)
+    with pytest.raises(InputError, match="'train_keys' appears twice"):
+        read_splits(tmp_path / "s.yml", small)
 
 
 def test_a_copy_under_another_key_leaks(small):

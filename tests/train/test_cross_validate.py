@@ -124,6 +124,29 @@ def test_a_users_module_loss_and_optimizer_learn_and_reload(small, tmp_path):
         run()
 
 
+class Awkward(nn.Module):
+    """Normalises its rows, keeps its weights in a tuple, and sows."""
+
+    @nn.compact
+    def __call__(self, features, *, where, train):
+        weights, bias = self.param("both", lambda _: (jnp.zeros(features.shape[-1]), jnp.zeros(())))
+        self.sow("losses", "size", weights @ weights)
+        return features / jnp.linalg.norm(features, axis=-1, keepdims=True) @ weights + bias
+
+
+def test_unusual_modules_and_optimizers_work_too(small, tmp_path):
+    optimizer = optax.chain(optax.adam(0.05), optax.contrib.reduce_on_plateau())
+    split = {"train_keys": list(small.index)[:7], "test_keys": list(small.index)[7:]}
+    result = jaxsum.cross_validate(
+        Awkward(), small, optimizer=optimizer, splits=[split], epochs=8, out=tmp_path
+    )
+    assert result.kendall > 0.2
+    reloaded = jaxsum.predict(tmp_path, small, Awkward()).scores
+    np.testing.assert_allclose(reloaded["video_10"], result.runs[0].scores["video_10"], atol=1e-6)
+    with pytest.raises(InputError, match="do not fit this module"):
+        jaxsum.predict(tmp_path, small, Normed())
+
+
 def test_perturbations_move_training_features_and_labels_alike():
     ramps = [np.linspace(0, 1, n) for n in (5, 9, 12, 16)]
     dataset = Dataset([Video(f"v{len(r)}", r[:, None], r) for r in ramps])
