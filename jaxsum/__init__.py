@@ -8,7 +8,7 @@ from typing import Any
 
 __version__ = "0.1.0"
 
-_MODULES = ("data", "metrics", "models", "perturb", "shots")
+_MODULES = ("data", "dpp", "metrics", "models", "perturb", "shots")
 _HOMES = {
     "InputError": "errors",
     "compare": "train.compare",

@@ -6,8 +6,9 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.experimental.layout import Layout, with_layout_constraint
 from jaxtyping import Array, Float
+
+from jaxsum.layout import row_major
 
 Precision = Literal["float32", "bfloat16"]
 _THIN = 8
@@ -26,16 +27,6 @@ def matmul(
     return _rounded_matmul(a, b, transpose_b)
 
 
-def _pinned(x: Array) -> Array:
-    """Make XLA on CPU store `x` row by row, as its bfloat16 kernel needs.
-
-    Otherwise a transpose is folded into the product, which then runs in float32 or fails.
-    """
-    if jax.default_backend() != "cpu":
-        return x
-    return lax.optimization_barrier(with_layout_constraint(x, Layout(tuple(range(x.ndim)))))
-
-
 def _dot(a: Array, b: Array, transpose_b: bool = False) -> Array:
     if min(*a.shape[-2:], *b.shape[-2:]) < _THIN:
         # XLA rewrites thin products into forms that have no bfloat16 kernel, and they are cheap.
@@ -46,8 +37,8 @@ def _dot(a: Array, b: Array, transpose_b: bool = False) -> Array:
     batch = tuple(range(a.ndim - 2))
     contract = (a.ndim - 1,), (b.ndim - (1 if transpose_b else 2),)
     axes = contract, (batch, batch)
-    return _pinned(
-        lax.dot_general(_pinned(a), _pinned(b), axes, preferred_element_type=jnp.float32)
+    return row_major(
+        lax.dot_general(row_major(a), row_major(b), axes, preferred_element_type=jnp.float32)
     )
 
 

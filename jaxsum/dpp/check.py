@@ -1,0 +1,56 @@
+"""Checking that a kernel is valid. The other functions assume so, since `jit` cannot raise."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxsum.dpp.kernels import Kernel, LowRank
+from jaxsum.errors import InputError
+
+
+def check_kernel(
+    L: Kernel, *, where: ArrayLike | None = None, tolerance: float | None = None
+) -> None:
+    """Raise `InputError`, naming the cause, unless L is finite, symmetric and semidefinite.
+
+    `tolerance` is the round-off allowed, as a share of the largest entry or eigenvalue;
+    by default it is 100 times the precision of L's type.
+    """
+    low_rank = isinstance(L, LowRank)
+    matrix = np.asarray(L.features if isinstance(L, LowRank) else L)
+    if (
+        matrix.ndim < 2
+        or 0 in matrix.shape[-2:]
+        or not (low_rank or matrix.shape[-1] == matrix.shape[-2])
+    ):
+        raise InputError(
+            f"the kernel has shape {matrix.shape}, not [..., n, {'rank' if low_rank else 'n'}]"
+        )
+    if np.iscomplexobj(matrix):
+        raise InputError("the kernel is complex")
+    if tolerance is None:
+        tolerance = 100 * float(np.finfo(np.result_type(matrix, np.float32)).eps)
+    real = np.ones(matrix.shape[-2], bool) if where is None else np.asarray(where, bool)
+    matrix = np.where(real[..., None] & (low_rank or real[..., None, :]), matrix.astype(float), 0)
+    _refuse(~np.isfinite(matrix), matrix, "is not finite: entry {} is {:g}")
+    if isinstance(L, LowRank):
+        diagonal = np.where(real, 0 if L.diagonal is None else L.diagonal, 0)
+        _refuse(
+            ~np.isfinite(diagonal) | (diagonal < 0),
+            diagonal,
+            "has a bad diagonal: entry {} is {:g}",
+        )
+        return
+    gap = abs(matrix - matrix.mT)
+    largest = abs(matrix).max(axis=(-2, -1), keepdims=True)
+    _refuse(
+        gap > tolerance * largest, gap, "is not symmetric: entry {} differs from its mirror by {:g}"
+    )
+    values = np.linalg.eigvalsh(matrix)
+    negative = values < -tolerance * abs(values).max(axis=-1, keepdims=True)
+    _refuse(negative, values, "is not positive semidefinite: eigenvalue {} is {:g}")
+
+
+def _refuse(bad: np.ndarray, values: np.ndarray, cause: str) -> None:
+    if bad.any():
+        index = np.argwhere(bad)[0].tolist()
+        raise InputError("the kernel " + cause.format(index, values[tuple(index)]))

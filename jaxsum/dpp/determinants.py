@@ -1,0 +1,137 @@
+"""Log-determinants with derivatives of every order, for dense and low-rank matrices."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+from jaxsum.dpp.kernels import add_diagonal, matmul, restrict
+from jaxsum.layout import row_major
+
+# LAPACK takes one matrix at a time, so for small ones a CPU is 4x faster eliminating across
+# the batch. Larger ones are halved down to this size first, and past the second go to LAPACK.
+_SWEEP, _HALVE = 16, 64
+
+
+@jax.custom_jvp
+def logdet(matrix: Array) -> Array:
+    """Return log det of positive semidefinite matrices. If singular: -inf, with gradient 0."""
+    return jnp.linalg.slogdet(matrix)[1]
+
+
+@logdet.defjvp
+def _logdet_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    value, inverse = _with_inverse(*primals)
+    return value, _inner(inverse.mT, *tangents)
+
+
+def _inner(a: Array, b: Array) -> Array:
+    return (a * b).sum(axis=(-2, -1))
+
+
+@jax.custom_jvp
+def _with_inverse(matrix: Array) -> tuple[Array, Array]:
+    """Return the log-determinant and the inverse, which is 0 for a singular matrix."""
+    if matrix.shape[-1] <= _HALVE and jax.default_backend() == "cpu":
+        value, inverse = _halve(matrix)
+    else:
+        value, inverse = jnp.linalg.slogdet(matrix)[1], jnp.linalg.inv(matrix)
+    return value, jnp.where((value == -jnp.inf)[..., None, None], 0, inverse)
+
+
+@_with_inverse.defjvp
+def _with_inverse_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple, tuple]:
+    value, inverse = _with_inverse(*primals)
+    changes = _inner(inverse.mT, *tangents), -matmul(matmul(inverse, *tangents), inverse)
+    return (value, inverse), changes
+
+
+def _halve(matrix: Array) -> tuple[Array, Array]:
+    """Invert by Schur complements."""
+    if matrix.shape[-1] <= _SWEEP:
+        return _sweep(matrix)
+    (a, b), (c, d) = (jnp.array_split(rows, 2, -1) for rows in jnp.array_split(matrix, 2, -2))
+    first, a = _halve(a)
+    right, below = matmul(a, b), matmul(c, a)
+    second, d = _halve(d - matmul(c, right))
+    right = matmul(right, d)
+    return first + second, jnp.block([[a + matmul(right, below), -right], [-matmul(d, below), d]])
+
+
+def _sweep(matrix: Array) -> tuple[Array, Array]:
+    """Invert by Gauss-Jordan elimination, which needs no pivoting on definite matrices."""
+    *batch, n, _ = matrix.shape
+
+    def eliminate(item: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        value, rest = state
+        own, pivot = (jnp.arange(n) == item)[:, None], rest[item, item]
+        row = jnp.where(own, 1, rest[item]) / jnp.where(pivot == 0, 1, pivot)
+        column = jnp.where(own, -1, rest[:, item])
+        rest = jnp.where(own[:, None] | own, 0, rest) - column[:, None] * row
+        return value + jnp.log(abs(pivot)), rest
+
+    across = jnp.moveaxis(matrix.reshape(-1, n, n), 0, -1)
+    value, inverse = lax.fori_loop(0, n, eliminate, (jnp.zeros_like(across[0, 0]), across))
+    return value.reshape(batch), jnp.moveaxis(inverse, -1, 0).reshape(matrix.shape)
+
+
+def gram(left: Array, right: Array) -> Array:
+    """Return I + leftᵀ right."""
+    return add_diagonal(matmul(row_major(left.mT), right), 1)
+
+
+@jax.custom_jvp
+def logdet_gram(features: Array) -> Array:
+    """Return log det(I + Fᵀ F), whose gradient takes one product with F, not two."""
+    return logdet(gram(features, features))
+
+
+@logdet_gram.defjvp
+def _logdet_gram_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    (features,) = primals
+    value, inverse = _with_inverse(gram(features, features))
+    return value, _inner(matmul(features, 2 * inverse), *tangents)
+
+
+def logdet_of(matrix: Array, members: Array) -> Array:
+    """Return log det of the rows and columns in `members`."""
+    return logdet(add_diagonal(restrict(matrix, members), ~members))
+
+
+def first_members(members: Array, count: int) -> tuple[Array, Array]:
+    """Return the indices of the first `count` members, and which of those exist."""
+    seen = jnp.cumsum(members, axis=-1)
+    wanted = jnp.arange(1, count + 1)
+    search = jnp.vectorize(jnp.searchsorted, signature="(n),(k)->(k)")
+    return search(seen, wanted).clip(max=members.shape[-1] - 1), wanted <= seen[..., -1:]
+
+
+def take_rows(matrix: Array, index: Array) -> Array:
+    rows = jnp.vectorize(lambda x, i: x.at[i].get(mode="clip"), signature="(n,r),(k)->(k,r)")
+    return rows(matrix, index)
+
+
+def split_members(diagonal: Array, members: Array, rank: int) -> tuple[Array, Array, Array, Array]:
+    """Set apart the `rank` members with the smallest diagonal, since we divide by the rest.
+
+    Returns their indices, which of those exist, their diagonal, and the mask of the rest.
+    """
+    diagonal, members = jnp.broadcast_arrays(diagonal, members)
+    order = jnp.where(members, -lax.stop_gradient(diagonal), -jnp.inf)
+    values, index = lax.top_k(order, min(rank, members.shape[-1]))
+    rest = jnp.put_along_axis(members, index, False, axis=-1, inplace=False)
+    return index, values != -jnp.inf, jnp.take_along_axis(diagonal, index, axis=-1), rest
+
+
+def logdet_low_rank(left: Array, right: Array, diagonal: Array, members: Array) -> Array:
+    """Return log det of (diag(d) + left rightᵀ) on `members`, even where some d are 0."""
+    index, exists, own, rest = split_members(diagonal, members, left.shape[-1])
+    # More zeros than the rank make the matrix singular.
+    singular = (rest & (diagonal == 0)).any(axis=-1)
+    rest &= diagonal != 0
+    safe = jnp.where(rest, diagonal, 1)
+    small = gram(right, left * jnp.where(rest, 1 / safe, 0)[..., None])
+    solved = jnp.linalg.solve(small, take_rows(right, index).mT)
+    block = add_diagonal(matmul(take_rows(left, index), solved), own)
+    total = jnp.log(safe).sum(axis=-1) + logdet(small) + logdet_of(block, exists)
+    return jnp.where(singular, -jnp.inf, total)

@@ -1,0 +1,61 @@
+"""The most probable subset, by trying them all."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool
+
+from jaxsum.dpp.kernels import (
+    Kernel,
+    LowRank,
+    Mask,
+    diagonal_of,
+    first_max,
+    map_kernels,
+    prepare,
+    round_off,
+    size_of,
+)
+from jaxsum.dpp.marginals import condition
+
+MAX_ITEMS = 24
+
+
+@jax.jit
+def exact_map(L: Kernel, *, given: Mask = None, where: Mask = None) -> Bool[Array, "*batch n"]:
+    """Return the mask of the items S that maximise det L[given ∪ S], in O(2ⁿ) for n ≤ 24.
+
+    The mask leaves out the given items. An item that does not raise the determinant is left out.
+
+    >>> exact_map(jnp.array([[3.0, 2.0, 0], [2.0, 1.5, 0], [0, 0, 2.0]])).tolist()
+    [True, False, True]
+    """
+    L = prepare(L, where)
+    n = size_of(L)
+    if n > MAX_ITEMS:
+        raise ValueError(f"exact_map takes at most {MAX_ITEMS} items, not {n}; use greedy_map")
+    diagonal = diagonal_of(L)
+    noise = diagonal * round_off(diagonal.dtype, n)
+    if given is not None:
+        L = condition(L, given, where=where)
+    dense = L.dense() if isinstance(L, LowRank) else L
+    return map_kernels(_search, dense, noise, chunk=max(1, 2**17 >> n))
+
+
+def _search(L: Array, noise: Array) -> Array:
+    # For each subset of the items so far (the last axis): its log det, and the Schur complement
+    # of the items to come. Bit i of a subset's position says whether it holds item i.
+    n = len(L)
+    rest, logdets = L[..., None], jnp.zeros(1, L.dtype)
+    for item in range(n):
+        pivot = rest[0, 0]
+        usable = pivot > noise[item]
+        pivot = jnp.where(usable, pivot, 1)
+        with_item = jnp.where(usable, logdets + jnp.log(pivot), -jnp.inf)
+        if item == n - 1:
+            break
+        logdets = jnp.concatenate([logdets, with_item])
+        row = rest[0, 1:]
+        rest = rest[1:, 1:]
+        rest = jnp.concatenate([rest, rest - row[:, None] * (row / pivot)], axis=-1)
+    _, best = first_max(jnp.maximum(logdets, with_item))
+    return jnp.append((best >> jnp.arange(n - 1)) & 1 == 1, with_item[best] > logdets[best])

@@ -1,0 +1,102 @@
+"""Inclusion probabilities, and conditioning on chosen items."""
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Array, Bool, Float
+
+from jaxsum.dpp.determinants import gram, split_members, take_rows
+from jaxsum.dpp.kernels import (
+    Kernel,
+    LowRank,
+    Mask,
+    add_diagonal,
+    as_mask,
+    diagonal_of,
+    map_kernels,
+    matmul,
+    prepare,
+    restrict,
+    size_of,
+)
+
+
+def _whiten(features: Array, weighted: Array) -> Array:
+    """Return F C⁻ᵀ, where C Cᵀ = I + Wᵀ W."""
+    factor = jnp.linalg.cholesky(gram(weighted, weighted))
+    eye = jnp.broadcast_to(jnp.eye(factor.shape[-1], dtype=factor.dtype), factor.shape)
+    return matmul(features, solve_triangular(factor, eye, lower=True).mT)
+
+
+@jax.jit
+def marginal_kernel(L: Kernel, *, where: Mask = None) -> Kernel:
+    """Return K = L (L + I)⁻¹, for which P(A ⊆ S) = det(K_A). A `LowRank` gives a `LowRank`."""
+    L = prepare(L, where)
+    if not isinstance(L, LowRank):
+        # Solving keeps small probabilities accurate, where I - (L + I)⁻¹ would round them away.
+        solved = jnp.linalg.solve(add_diagonal(L, 1), L)
+        return (solved + solved.mT) / 2
+    features, diagonal = L
+    if diagonal is None:
+        return LowRank(_whiten(features, features))
+    shrink = 1 / (1 + diagonal[..., None])
+    whitened = _whiten(features * shrink, features * jnp.sqrt(shrink))
+    return LowRank(whitened, diagonal * shrink[..., 0])
+
+
+@jax.jit
+def marginals(L: Kernel, *, where: Mask = None) -> Float[Array, "*batch n"]:
+    """Return each item's probability of being chosen: the diagonal of K.
+
+    >>> marginals(jnp.diag(jnp.array([1.0, 3.0]))).tolist()
+    [0.5, 0.75]
+    """
+    return diagonal_of(marginal_kernel(L, where=where))
+
+
+@jax.jit
+def expected_size(L: Kernel, *, where: Mask = None) -> Float[Array, " *batch"]:
+    """Return the mean size of a sample: the trace of K."""
+    return marginals(L, where=where).sum(axis=-1)
+
+
+def condition(
+    L: Kernel, given: Bool[Array, "*batch n"], *, where: Mask = None, jitter: float | Array = 0
+) -> Kernel:
+    """Return the kernel of the other items, once `given` are known to be in the subset.
+
+    This is the Schur complement of L + jitter·I, at full size and in the same form, with zeros
+    for given items and padding. Leave an item out of `where` to condition on its absence.
+    The given items must be possible together, which a jitter ensures.
+    """
+    L = prepare(L, where, jitter)
+    n = size_of(L)
+    return _condition(L, as_mask(given, n, False, "given") & as_mask(where, n, True, "where"))
+
+
+@jax.jit
+def _condition(L: Kernel, given: Array) -> Kernel:
+    return prepare(map_kernels(_low_rank if isinstance(L, LowRank) else _dense, L, given), ~given)
+
+
+def _dense(L: Array, given: Array) -> Array:
+    rows = jnp.where(given[:, None], L, 0)
+    solved = jnp.linalg.solve(add_diagonal(restrict(L, given), ~given), rows)
+    return L - matmul(jnp.where(given, L, 0), solved)
+
+
+def _low_rank(L: LowRank, given: Array) -> LowRank:
+    features = L.features
+    diagonal = jnp.zeros(len(features), features.dtype) if L.diagonal is None else L.diagonal
+    index, exists, own, rest = split_members(diagonal, given, features.shape[-1])
+    weights = jnp.where(rest, jax.lax.rsqrt(jnp.where(rest, diagonal, 1)), 0)
+    features = _whiten(features, features * weights[:, None])
+
+    # The square-root form of a Kalman update, which also holds where the diagonal is 0.
+    rows, own = jnp.where(exists[:, None], take_rows(features, index), 0), jnp.where(exists, own, 1)
+    factor = jnp.linalg.cholesky(add_diagonal(matmul(rows, rows.T), own))
+    root = jnp.where(own > 0, jnp.sqrt(jnp.where(own > 0, own, 1)), 0)
+    left, right = (
+        solve_triangular(c, rows, lower=True) for c in (factor, add_diagonal(factor, root))
+    )
+    return LowRank(features - matmul(features, matmul(left.T, right)), L.diagonal)
