@@ -72,13 +72,14 @@ def _greedy_map(
         L: Kernel, real: Array, costs: Array | None = None, budget: Array | None = None
     ) -> Array:
         problem = _Problem(L, real, diagonal_of(L), costs)
-        left = jnp.zeros(()) if budget is None else budget[0]
-        search = _Search(jnp.where(real, problem.diagonal, -jnp.inf), jnp.full(k, -1), left)
+        # Ten costs of 0.1 must fit a budget of 1, however their sum rounds.
+        left = 0.0 if budget is None else budget[0] * (1 + round_off(budget.dtype, steps) / 8)
+        search = problem.start(k, left)
         if steps == 0:
             return search.picks
         if window is not None and window < steps:
             return _sliding(problem, search, steps, window).picks
-        return (_low_rank if isinstance(L, LowRank) else _dense)(problem, search, steps).picks
+        return _run(problem, search, steps).picks
 
     return map_kernels(one, L, *vectors)
 
@@ -87,6 +88,7 @@ class _Search(NamedTuple):
     gains: Array  # -inf for padding and picked items
     picks: Array
     left: Array  # of the budget
+    last: Array  # the gain of the last pick
 
 
 class _Problem(NamedTuple):
@@ -94,6 +96,12 @@ class _Problem(NamedTuple):
     real: Array
     diagonal: Array
     costs: Array | None
+
+    def start(self, k: int, budget: Any = 0.0) -> _Search:
+        gains = jnp.where(self.real, self.diagonal, -jnp.inf)
+        return _Search(
+            gains, jnp.full(k, -1), jnp.asarray(budget, float), jnp.ones((), gains.dtype)
+        )
 
     def rows(self, items: Array) -> Array:
         """Return rows of the kernel; only the entries off the diagonal matter."""
@@ -127,7 +135,34 @@ class _Problem(NamedTuple):
         )
         picks = search.picks.at[step].set(jnp.where(found, item, -1), mode="drop")
         left = search.left if self.costs is None else search.left - self.costs[item]
-        return _Search(gains, picks, left), row, weight
+        last = jnp.where(found, search.gains[item], search.last)
+        return _Search(gains, picks, left, last), row, weight
+
+
+def _whole(L: Kernel) -> _Problem:
+    return _Problem(L, jnp.ones(size_of(L), bool), diagonal_of(L), None)
+
+
+def reach(L: Kernel, k: int) -> tuple[Array, Array]:
+    """Return min(k, rank) of one kernel, and the gain of that pick (or of the first, for k = 0).
+
+    Each item is judged against its own diagonal, so unequal qualities cannot hide rank.
+    """
+    problem, steps = _whole(L), min(max(k, 1), size_of(L))
+    search = _run(problem, problem.start(steps), steps)
+    return jnp.minimum((search.picks >= 0).sum(), k), search.last
+
+
+def factorize(L: Array) -> LowRank:
+    """Return the pivoted Cholesky factor of one dense kernel, with zero columns past its rank."""
+    problem, n = _whole(L), len(L)
+    return LowRank(_dense(problem, problem.start(n), n)[1][:n].T)
+
+
+def _run(problem: _Problem, search: _Search, steps: int) -> _Search:
+    if isinstance(problem.kernel, LowRank):
+        return _low_rank(problem, search, steps)
+    return _dense(problem, search, steps)[0]
 
 
 def _low_rank(problem: _Problem, search: _Search, steps: int) -> _Search:
@@ -163,14 +198,14 @@ def _block(
     return lax.fori_loop(0, size, advance, (search, empty))
 
 
-def _dense(problem: _Problem, search: _Search, steps: int) -> _Search:
+def _dense(problem: _Problem, search: _Search, steps: int) -> tuple[_Search, Array]:
     """Go block by block. Reading the whole factor for each pick is bound by memory, so one
     matrix product prepares the rows of the likeliest picks; only a surprise reads it all.
     """
     count = -(-steps // _BLOCK)
     size, n = -(-steps // count), len(search.gains)
     if count == 1:
-        return _block(problem, search, 0, size, problem.rows)[0]
+        return _block(problem, search, 0, size, problem.rows)
 
     def advance(done: Array, state: tuple[_Search, Array]) -> tuple[_Search, Array]:
         search, factors = state
@@ -191,9 +226,9 @@ def _dense(problem: _Problem, search: _Search, steps: int) -> _Search:
         search, factor = _block(problem, search, done * size, size, earlier)
         return search, factors.at[done].set(factor)
 
-    return lax.fori_loop(
-        0, count, advance, (search, jnp.zeros((count, size, n), search.gains.dtype))
-    )[0]
+    empty = jnp.zeros((count, size, n), search.gains.dtype)
+    search, factors = lax.fori_loop(0, count, advance, (search, empty))
+    return search, factors.reshape(-1, n)
 
 
 def _sliding(problem: _Problem, search: _Search, steps: int, window: int) -> _Search:

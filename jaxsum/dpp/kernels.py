@@ -72,6 +72,8 @@ def as_mask(mask: Any, n: int, default: bool, name: str) -> Array:
 
 def has_jitter(jitter: Any) -> bool:
     """Tell a jitter that is known to be 0, which allows cheaper algebra, from all others."""
+    if jitter is not None and jnp.ndim(jitter):
+        raise ValueError("jitter must be one number; use vmap for several")
     return jitter is not None and not (isinstance(jitter, int | float) and jitter == 0)
 
 
@@ -186,4 +188,4 @@ def first_max(x: Array) -> tuple[Array, Array]:
 
 def round_off(dtype: Any, terms: Any) -> Array:
     """Return the share of a diagonal entry that is noise after subtracting this many terms."""
-    return 8 * jnp.finfo(dtype).eps * jnp.sqrt(jnp.asarray(terms + 1, dtype))
+    return 16 * jnp.finfo(dtype).eps * jnp.sqrt(jnp.asarray(terms + 1, dtype))

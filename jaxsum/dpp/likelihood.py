@@ -62,7 +62,7 @@ def _log_prob(
     L: Kernel, subset: Array, given: Mask, where: Mask, jitter: Array | None, k: int | None
 ) -> Array:
     normalizer = _log_normalizer(L, given, where, jitter, k)
-    L = prepare(L, where, jitter)
+    L = _smaller_form(prepare(L, where, jitter))
     n = size_of(L)
     real, known = as_mask(where, n, True, "where"), as_mask(given, n, False, "given")
     chosen = as_mask(subset, n, False, "subset") & real & ~known
@@ -73,6 +73,20 @@ def _log_prob(
     return jnp.where(impossible, -jnp.inf, value - normalizer)
 
 
+@partial(jax.jit, static_argnums=2)
+def log_prob_of_draws(L: Kernel, masks: Array, k: int | None) -> Array:
+    """Return the log-probability of what `sample` drew, which is min(k, rank) items."""
+    if k is None:
+        return log_prob(L, masks)
+    L = _smaller_form(L)
+    return _log_weight(L, masks) - map_kernels(partial(log_elementary, k=k), L)[0]
+
+
+def _smaller_form(L: Kernel) -> Kernel:
+    """With no more items than features, the dense form is both cheaper and more accurate."""
+    return L.dense() if isinstance(L, LowRank) and size_of(L) <= L.features.shape[-1] else L
+
+
 def _log_weight(L: Kernel, members: Array) -> Array:
     """Return log det L[members]."""
     if not isinstance(L, LowRank):
@@ -80,7 +94,7 @@ def _log_weight(L: Kernel, members: Array) -> Array:
     features, diagonal = L
     if diagonal is not None:
         return dets.logdet_low_rank(features, features, diagonal, members)
-    rank = min(features.shape[-2:])
+    rank = features.shape[-1]
     index, exists = dets.first_members(members, rank)
     rows = dets.take_rows(features, index)
     value = dets.logdet_of(matmul(rows, rows.mT), exists)
@@ -91,15 +105,16 @@ def _log_weight(L: Kernel, members: Array) -> Array:
 def _log_normalizer(
     L: Kernel, given: Mask, where: Mask, jitter: Array | None, k: int | None
 ) -> Array:
-    L = prepare(L, where, jitter)
+    L = _smaller_form(prepare(L, where, jitter))
     n = size_of(L)
     known = as_mask(given, n, False, "given") & as_mask(where, n, True, "where")
     if k is not None:
-        if given is None:
-            return map_kernels(partial(log_elementary, k=k), L)
-        weight = _log_weight(L, known)
-        rest = condition(L, known & (weight != -jnp.inf)[..., None])
-        return weight + map_kernels(partial(log_elementary, k=k), rest)
+        weight: Array | int = 0
+        if given is not None:
+            weight = _log_weight(L, known)
+            L = condition(L, known & (weight != -jnp.inf)[..., None])
+        value, size = map_kernels(partial(log_elementary, k=k), L)
+        return jnp.where((size == k) | jnp.isnan(value), weight + value, -jnp.inf)
     if not isinstance(L, LowRank):
         return dets.logdet(add_diagonal(L, ~known))
     features, diagonal = L

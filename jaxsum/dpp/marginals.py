@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
 
-from jaxsum.dpp.determinants import gram, split_members, take_rows
+from jaxsum.dpp.determinants import split_members, take_rows
 from jaxsum.dpp.kernels import (
     Kernel,
     LowRank,
@@ -17,15 +17,17 @@ from jaxsum.dpp.kernels import (
     matmul,
     prepare,
     restrict,
+    round_off,
     size_of,
 )
 
 
 def _whiten(features: Array, weighted: Array) -> Array:
-    """Return F C⁻ᵀ, where C Cᵀ = I + Wᵀ W."""
-    factor = jnp.linalg.cholesky(gram(weighted, weighted))
-    eye = jnp.broadcast_to(jnp.eye(factor.shape[-1], dtype=factor.dtype), factor.shape)
-    return matmul(features, solve_triangular(factor, eye, lower=True).mT)
+    """Return F R⁻¹, where Rᵀ R = I + Wᵀ W. Forming that sum would round the I away."""
+    *batch, _, rank = weighted.shape
+    eye = jnp.broadcast_to(jnp.eye(rank, dtype=weighted.dtype), (*batch, rank, rank))
+    factor = jnp.linalg.qr(jnp.concatenate([weighted, eye], axis=-2), mode="r")
+    return matmul(features, solve_triangular(factor, eye))
 
 
 @jax.jit
@@ -76,13 +78,18 @@ def condition(
 
 @jax.jit
 def _condition(L: Kernel, given: Array) -> Kernel:
-    return prepare(map_kernels(_low_rank if isinstance(L, LowRank) else _dense, L, given), ~given)
+    rest = map_kernels(_low_rank if isinstance(L, LowRank) else _dense, L, given)
+    # Items that the given ones explain fully must be 0, or their round-off would pass for rank.
+    before = diagonal_of(L)
+    noise = before * round_off(before.dtype, given.sum(axis=-1, keepdims=True))
+    return prepare(rest, ~given & ~(diagonal_of(rest) <= noise))
 
 
 def _dense(L: Array, given: Array) -> Array:
     rows = jnp.where(given[:, None], L, 0)
     solved = jnp.linalg.solve(add_diagonal(restrict(L, given), ~given), rows)
-    return L - matmul(jnp.where(given, L, 0), solved)
+    explained = matmul(jnp.where(given, L, 0), solved)
+    return L - (explained + explained.T) / 2
 
 
 def _low_rank(L: LowRank, given: Array) -> LowRank:

@@ -20,7 +20,7 @@ from jaxsum.dpp.kernels import (
     prepare,
     size_of,
 )
-from jaxsum.dpp.likelihood import log_prob
+from jaxsum.dpp.likelihood import log_prob_of_draws
 from jaxsum.dpp.sampling import sample
 
 
@@ -36,7 +36,9 @@ def softmax_extension(
     3.0
     """
     L = prepare(L, where, jitter)
-    return _softmax_extension(L, jnp.where(as_mask(where, size_of(L), True, "where"), x, 0))
+    return _softmax_extension(
+        L, jnp.where(as_mask(where, size_of(L), True, "where"), as_float(x), 0)
+    )
 
 
 @jax.jit
@@ -128,8 +130,9 @@ def expected_reward(
     """
     if draws < (2 if baseline is None else 1):
         raise ValueError("the default baseline needs at least 2 draws, and a given one 1")
-    masks = sample(key, lax.stop_gradient(prepare(L, where, jitter)), k, draws=draws)
-    logs = log_prob(L, masks, where=where, jitter=jitter, k=k)
+    L = prepare(L, where, jitter)
+    masks = sample(key, lax.stop_gradient(L), k, draws=draws)
+    logs = log_prob_of_draws(L, masks, as_count(k))
     rewards = jax.vmap(reward)(masks).astype(logs.dtype)
     if rewards.shape != logs.shape:
         raise ValueError(f"reward must have shape {logs.shape[1:]}, not {rewards.shape[1:]}")

@@ -18,6 +18,7 @@ from jax import lax
 from jaxtyping import Array, Bool
 
 from jaxsum.dpp.determinants import first_members
+from jaxsum.dpp.greedy import factorize
 from jaxsum.dpp.kernels import (
     Kernel,
     LowRank,
@@ -27,9 +28,11 @@ from jaxsum.dpp.kernels import (
     map_kernels,
     matmul,
     prepare,
+    round_off,
     scale,
 )
-from jaxsum.dpp.sizes import drop_noise, tilt, tilt_eigenvalues
+from jaxsum.dpp.marginals import marginal_kernel
+from jaxsum.dpp.sizes import tilt
 
 _PROPOSALS = 4
 # A sample larger than the working space has a chance below this, far under float32's resolution.
@@ -82,25 +85,21 @@ def _decompose(L: Kernel, where: Mask, k: int | None) -> Decomposition:
 
 def _decompose_one(L: Kernel, k: int | None) -> Decomposition:
     extra = size = None
-    if isinstance(L, LowRank) and L.diagonal is not None:
-        if k is not None:
-            factor, size = tilt(L, k)
-            L = scale(L, factor)
+    L = L if isinstance(L, LowRank) else factorize(L)
+    if k is not None:
+        factor, size = tilt(L, k)
+        L = scale(L, factor)
+    features, *diagonal = jax.tree.leaves(L)
+    if diagonal:
         # The sample is one of the shrunken features, joined with independent coin flips.
-        features, diagonal = jax.tree.leaves(L)
-        L, extra = LowRank(features * lax.rsqrt(1 + diagonal)[:, None]), diagonal / (1 + diagonal)
+        features *= lax.rsqrt(1 + diagonal[0])[:, None]
+        extra = diagonal[0] / (1 + diagonal[0])
 
-    if isinstance(L, LowRank):
-        values, rotation = jnp.linalg.eigh(matmul(L.features.T, L.features))
-        vectors = matmul(L.features, rotation)
-    else:
-        values, vectors = jnp.linalg.eigh(L)
-        # Rounding must not give padding a chance.
-        vectors = jnp.where(jnp.diagonal(L)[:, None] > 0, vectors, 0)
-    values = drop_noise(values)
-    if k is not None and size is None:
-        factor, size = tilt_eigenvalues(values, k)
-        values *= factor
+    # K's eigenvalues are at most 1, so a few huge ones of L cannot drown the others.
+    features = marginal_kernel(LowRank(features)).features
+    chances, rotation = jnp.linalg.eigh(matmul(features.T, features))
+    chances = jnp.where(chances > round_off(chances.dtype, 0) * chances.max(), chances, 0)
+    vectors = matmul(features, rotation)
 
     n, count = vectors.shape
     block = math.isqrt(n - 1) + 1
@@ -109,7 +108,7 @@ def _decompose_one(L: Kernel, k: int | None) -> Decomposition:
     coarse = _running_sum(fine[-1])
     vectors *= lax.rsqrt(jnp.where(coarse[-1] > 0, coarse[-1], 1))
     room = max(1, min(n, count, count if k is None else k))
-    return Decomposition(values / (1 + values), vectors, coarse, fine, extra, size, k, room)
+    return Decomposition(chances, vectors, coarse, fine, extra, size, k, room)
 
 
 def _running_sum(x: Array) -> Array:

@@ -5,7 +5,6 @@ whose expected size is k that is no rare event, which helps both normalising and
 """
 
 import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -13,62 +12,43 @@ from jax import lax
 from jaxtyping import Array
 
 from jaxsum.dpp.determinants import gram
+from jaxsum.dpp.greedy import reach
 from jaxsum.dpp.kernels import (
     Kernel,
     LowRank,
     add_diagonal,
-    diagonal_of,
     matmul,
-    round_off,
     scale,
     size_of,
 )
 from jaxsum.dpp.marginals import expected_size
 
 
-def drop_noise(eigenvalues: Array) -> Array:
-    noise = round_off(eigenvalues.dtype, len(eigenvalues)) / 4 * eigenvalues.max()
-    return jnp.where(eigenvalues > noise, eigenvalues, 0)
-
-
-def _eigenvalues(L: Kernel) -> Array:
-    small = matmul(L.features.T, L.features) if isinstance(L, LowRank) else L
-    return drop_noise(jnp.linalg.eigvalsh(small))
-
-
-def _bisect(size_at: Callable[[Array], Array], trace: Array, k: int, rank: Array) -> Array:
-    # The expected size only approaches 0 and the rank.
-    target = jnp.minimum(jnp.maximum(k, 0.25), rank - 0.25)
-    unit = 1 / jnp.where(trace > 0, trace, 1)
-
-    def halve(step: Array, middle: Array) -> Array:
-        too_few = size_at(unit * jnp.exp(middle)) < target
-        return middle + jnp.where(too_few, 16, -16) * 0.5 ** step.astype(trace.dtype)
-
-    return unit * jnp.exp(lax.fori_loop(0, 16, halve, jnp.full_like(trace, 14)))
-
-
-def tilt_eigenvalues(values: Array, k: int) -> tuple[Array, Array]:
-    """Return the factor that brings the expected size near k, and min(k, rank)."""
-    rank = (values > 0).sum()
-    factor = _bisect(lambda t: (t * values / (1 + t * values)).sum(), values.sum(), k, rank)
-    return factor, jnp.minimum(k, rank)
-
-
 def tilt(L: Kernel, k: int) -> tuple[Array, Array]:
-    """The same for one kernel. The factor carries no gradient, since no result depends on it."""
+    """Return the factor that brings one kernel's expected size near min(k, rank), and that size.
+
+    The factor carries no gradient, since no result depends on it.
+    """
     L = lax.stop_gradient(L)
-    if not isinstance(L, LowRank) or L.diagonal is None:
-        return tilt_eigenvalues(_eigenvalues(L), k)
-    free = L.diagonal > 0
-    rank = free.sum() + (_eigenvalues(LowRank(jnp.where(free[:, None], 0, L.features))) > 0).sum()
-    factor = _bisect(lambda t: expected_size(scale(L, t)), diagonal_of(L).sum(), k, rank)
-    return factor, jnp.minimum(k, rank)
+    size, gain = reach(L, k)
+    # The size-th eigenvalue lies between a fraction of that pick's gain and n times it.
+    bounds = -jnp.log(gain) + jnp.array([-math.log(size_of(L)) - 4, 6], gain.dtype)
+    if isinstance(L, LowRank) and L.diagonal is None:
+        L = LowRank(jnp.linalg.qr(L.features, mode="r"))
+
+    def halve(_: Array, bounds: Array) -> Array:
+        middle = bounds.mean()
+        # The expected size only approaches 0 and the rank.
+        enough = expected_size(scale(L, jnp.exp(middle))) > jnp.maximum(size - 0.25, 0.25)
+        return jnp.where(jnp.arange(2) == enough, middle, bounds)
+
+    return jnp.exp(lax.fori_loop(0, 10, halve, bounds).mean()), size
 
 
-def log_elementary(L: Kernel, k: int) -> Array:
-    """Return log Σ det(L_S) over subsets of size k: the coefficient of zᵏ in det(I + zL).
+def log_elementary(L: Kernel, k: int) -> tuple[Array, Array]:
+    """Return log Σ det(L_S) over subsets of m = min(k, rank) items, and m.
 
+    The sum is the coefficient of z^m in det(I + zL).
     It is read off by a discrete Fourier transform around the tilted circle. Unlike a recursion
     over eigenvalues, that has second derivatives where eigenvalues repeat, as padding's do, and
     needs none of the n eigenvalues of a low-rank kernel with a diagonal.
@@ -92,12 +72,10 @@ def log_elementary(L: Kernel, k: int) -> Array:
             sign, size = sign * jnp.exp(1j * jnp.angle(own).sum()), size + jnp.log(abs(own)).sum()
         else:
             sign, size = jnp.linalg.slogdet(add_diagonal(z * jnp.asarray(L), 1))
-        return (sign * jnp.exp(-1j * k * angle)).real, size
+        return (sign * jnp.exp(-1j * reachable * angle)).real, size
 
     # The other half of the circle holds the conjugates.
     half = jnp.arange(nodes // 2 + 1, dtype=factor.dtype)
     cosines, sizes = lax.map(term, half * (2 * math.pi / nodes))
     chance = (jnp.where(half == 0, 1, 2) * cosines * jnp.exp(sizes - sizes[0])).sum() / nodes
-    possible = reachable == k
-    value = sizes[0] + jnp.log(jnp.where(possible, chance, 1)) - k * jnp.log(factor)
-    return jnp.where(possible | jnp.isnan(value), value, -jnp.inf)
+    return sizes[0] + jnp.log(chance) - reachable * jnp.log(factor), reachable
