@@ -47,7 +47,7 @@ def exact():
     for n in (4, 7, 10, 13, 16):
         L = kernels(200 if n == 16 else 360, n, scale=2.0)
         others = {"NumPy": peers.numpy_exact_map(L)}
-        yield n, f"{len(L)} kernels", on_device(dpp.exact_map, L), others, same_choices
+        yield n, len(L), "kernels", on_device(dpp.exact_map, L), others, same_choices
 
 
 def likelihoods(sizes, low_rank):
@@ -60,7 +60,7 @@ def likelihoods(sizes, low_rank):
             f"PyTorch {how}": peers.torch_likelihood(x, subsets, low_rank, how, TORCH_DEVICE)
             for how in ("slogdet", "cholesky")
         }
-        yield n, f"{count} kernels", on_device(ours, x, subsets), others, same_gradient
+        yield n, count, "kernels", on_device(ours, x, subsets), others, same_gradient
 
 
 def greedy():
@@ -72,7 +72,7 @@ def greedy():
             "submodlib": peers.submodlib_greedy(L, k),
         }
         ours = on_device(partial(dpp.greedy_map, k=k), L if count > 1 else L[0])
-        yield n, f"{count} kernels, k = {k}", ours, others, partial(same_volume, L)
+        yield n, count, f"at k = {k}", ours, others, partial(same_volume, L)
 
 
 def sampling():
@@ -80,9 +80,9 @@ def sampling():
         points = rng.random(n)
         L = np.exp(-(((points[:, None] - points) / width) ** 2))
         ready = dpp.decompose(L)
-        note = f"1,000 samples of about {dpp.expected_size(L):.0f}"
+        note = f"samples of about {dpp.expected_size(L):.0f}"
         ours = partial(dpp.sample, jax.random.key(0), ready, draws=1000)
-        yield n, note, ours, {"DPPy": peers.dppy_samples(L, 1000)}, same_frequencies
+        yield n, 1000, note, ours, {"DPPy": peers.dppy_samples(L, 1000)}, same_frequencies
 
 
 def same_choices(ours, theirs):
@@ -181,16 +181,16 @@ def main():
         + "|"
     )
     figure = Figure(figsize=(3.6 * len(chosen), 3.6), layout="constrained")
-    figure.suptitle("Time for each batch of synthetic kernels")
+    figure.suptitle("Time for each synthetic kernel or sample")
     for axes, work in zip(figure.subplots(1, len(chosen), squeeze=False)[0], chosen, strict=True):
         curves = {}
-        for n, note, *sides in WORK[work]():
+        for n, count, note, *sides in WORK[work]():
             first, times = race(*sides)
             for name, seconds in times.items():
-                curves.setdefault(name, []).append((n, seconds))
+                curves.setdefault(name, []).append((n, seconds / count))
             ours = times.pop("jaxsum")
             others = ", ".join(f"{name} {1000 * seconds:.1f} ms" for name, seconds in times.items())
-            cells = work, n, note, f"{first:.1f} s", f"{1000 * ours:.2f} ms", others
+            cells = work, n, f"{count:,} {note}", f"{first:.1f} s", f"{1000 * ours:.2f} ms", others
             print(
                 "|",
                 " | ".join(map(str, cells)),
