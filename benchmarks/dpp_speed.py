@@ -64,15 +64,32 @@ def likelihoods(sizes, low_rank):
 
 
 def greedy():
-    for count, n, k in ((256, 500, 20), (1, 2000, 200), (1, 5000, 1000)):
+    cases = (
+        (256, 500, 20, False),
+        (1, 2000, 200, False),
+        (1, 5000, 1000, False),
+        (1, 5000, 1000, True),
+    )
+    for count, n, k, even in cases:
         L = kernels(count, n, scale=2.0)
+        if even:
+            # Near-equal qualities make the next picks hard to foresee: jaxsum's worst case.
+            quality = np.exp(0.01 * normal(count, n) + 0.2) / np.linalg.diagonal(L) ** 0.5
+            L *= quality[..., None] * quality[..., None, :]
         others = {
             "NumPy float64": peers.numpy_greedy(L.astype(float), k),
             "NumPy float32": peers.numpy_greedy(L, k),
             "submodlib": peers.submodlib_greedy(L, k),
         }
         ours = on_device(partial(dpp.greedy_map, k=k), L if count > 1 else L[0])
-        yield n, count, f"at k = {k}", ours, others, partial(same_volume, L)
+        yield (
+            n,
+            count,
+            f"at k = {k}" + ", even qualities" * even,
+            ours,
+            others,
+            partial(same_volume, L),
+        )
 
 
 def sampling():
