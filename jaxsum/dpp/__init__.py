@@ -1,4 +1,4 @@
-"""Determinantal point processes: likelihoods, MAP, sampling and relaxations.
+"""Determinantal point processes: likelihoods, MAP, sampling, relaxations and sequences.
 
 A kernel `L` gives each subset S the probability det(L_S) / det(L + I). It is a dense
 `[..., n, n]` array or a `LowRank`. Subsets are boolean masks, and `where` is False on padding.
@@ -12,11 +12,20 @@ from jaxsum.dpp.likelihood import log_normalizer, log_prob
 from jaxsum.dpp.marginals import condition, expected_size, marginal_kernel, marginals
 from jaxsum.dpp.relax import expected_reward, relaxed_subset, softmax_extension
 from jaxsum.dpp.sampling import Decomposition, decompose, sample
+from jaxsum.dpp.sequential import (
+    SequenceState,
+    sequence_init,
+    sequence_log_prob,
+    sequence_map,
+    sequence_sample,
+    sequence_step,
+)
 
 __all__ = [
     "Decomposition",
     "Kernel",
     "LowRank",
+    "SequenceState",
     "check_kernel",
     "condition",
     "decompose",
@@ -31,5 +40,10 @@ __all__ = [
     "quality_similarity",
     "relaxed_subset",
     "sample",
+    "sequence_init",
+    "sequence_log_prob",
+    "sequence_map",
+    "sequence_sample",
+    "sequence_step",
     "softmax_extension",
 ]

@@ -42,9 +42,25 @@ def exact_map(L: Kernel, *, given: Mask = None, where: Mask = None) -> Bool[Arra
 
 
 def _search(L: Array, noise: Array) -> Array:
-    # For each subset of the items so far (the last axis): its log det, and the Schur complement
-    # of the items to come. Bit i of a subset's position says whether it holds item i.
+    without, with_last = subset_logdets(L, noise)
+    _, best = first_max(jnp.maximum(without, with_last))
+    return jnp.append(members(best, len(L) - 1), with_last[best] > without[best])
+
+
+def members(position: Array, n: int) -> Array:
+    """Return the mask of the subset at a position: bit i says whether it holds item i."""
+    return (position[..., None] >> jnp.arange(n)) & 1 == 1
+
+
+def subset_logdets(L: Array, noise: Array | None = None) -> tuple[Array, Array]:
+    """Return log det of each subset without the last item, and with it.
+
+    A subset is impossible if an item's gain is at most its `noise`.
+    """
     n = len(L)
+    noise = L.diagonal() * round_off(L.dtype, n) if noise is None else noise
+    # For each subset of the items so far (the last axis): its log det, and the Schur complement
+    # of the items to come.
     rest, logdets = L[..., None], jnp.zeros(1, L.dtype)
     for item in range(n):
         pivot = rest[0, 0]
@@ -57,5 +73,4 @@ def _search(L: Array, noise: Array) -> Array:
         row = rest[0, 1:]
         rest = rest[1:, 1:]
         rest = jnp.concatenate([rest, rest - row[:, None] * (row / pivot)], axis=-1)
-    _, best = first_max(jnp.maximum(logdets, with_item))
-    return jnp.append((best >> jnp.arange(n - 1)) & 1 == 1, with_item[best] > logdets[best])
+    return logdets, with_item

@@ -143,15 +143,21 @@ def scale(kernel: Kernel, factor: Array) -> Kernel:
     return LowRank(kernel.features * jnp.sqrt(factor), diagonal)
 
 
-def batch_shape(kernel: Kernel, *vectors: Array) -> tuple[int, ...]:
-    matrix, *diagonal = jax.tree.leaves(kernel)
-    return jnp.broadcast_shapes(matrix.shape[:-2], *(v.shape[:-1] for v in (*diagonal, *vectors)))
+def _item_axes(kernel: Kernel | list[Kernel], vectors: tuple[Array, ...]) -> list[int]:
+    """Return how many last axes of each leaf are not batch axes."""
+    kernels = kernel if isinstance(kernel, list) else [kernel]
+    return [k for L in kernels for k in (2, 1)[: len(jax.tree.leaves(L))]] + [1] * len(vectors)
+
+
+def batch_shape(kernel: Kernel | list[Kernel], *vectors: Array) -> tuple[int, ...]:
+    leaves = zip(jax.tree.leaves((kernel, vectors)), _item_axes(kernel, vectors), strict=True)
+    return jnp.broadcast_shapes(*(x.shape[:-axes] for x, axes in leaves))
 
 
 def map_kernels(
-    function: Callable, kernel: Kernel, *vectors: Array, chunk: int | None = None
+    function: Callable, kernel: Kernel | list[Kernel], *vectors: Array, chunk: int | None = None
 ) -> Any:
-    """Apply a function of one kernel, and of vectors that go with it, over the batch axes.
+    """Apply a function of one kernel (or list), and of vectors that go with it, over batch axes.
 
     A CPU takes `chunk` kernels at a time, so that their work stays in its cache.
     """
@@ -159,7 +165,7 @@ def map_kernels(
     if not batch:
         return function(kernel, *vectors)
     leaves, tree = jax.tree.flatten((kernel, *vectors))
-    cores = [x.shape[-2:] if n == 0 else x.shape[-1:] for n, x in enumerate(leaves)]
+    cores = [x.shape[-k:] for x, k in zip(leaves, _item_axes(kernel, vectors), strict=True)]
     flat = [
         jnp.broadcast_to(x, batch + core).reshape(math.prod(batch), *core)
         for x, core in zip(leaves, cores, strict=True)

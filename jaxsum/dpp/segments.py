@@ -1,0 +1,85 @@
+"""A long kernel as a chain of segments, each a conditional DPP given the picks just before it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array
+
+from jaxsum.dpp.exact import subset_logdets
+from jaxsum.dpp.kernels import Kernel, LowRank, Mask, as_mask, map_kernels, prepare, size_of
+from jaxsum.dpp.marginals import condition
+
+MAX_SEGMENT = 20
+
+Layers = Kernel | Sequence[Kernel]
+
+
+def as_layers(layers: Layers) -> list[Kernel]:
+    several = isinstance(layers, list | tuple) and not isinstance(layers, LowRank)
+    return list(layers) if several else [layers]  # type: ignore[arg-type, list-item]
+
+
+def check_segment(segment: int) -> None:
+    if not 1 <= segment <= MAX_SEGMENT:
+        raise ValueError(f"a segment must hold 1 to {MAX_SEGMENT} items, not {segment}")
+
+
+def map_chains(
+    function: Callable,
+    layers: list[Kernel],
+    segment: int,
+    given: Mask,
+    where: Mask,
+    *vectors: Array,
+    chunk: int | None = None,
+) -> Array:
+    """Call `function(kernels, given, real, *vectors)` on each sequence of a batch.
+
+    The masks come as `[segments, segment]`. The kernels gain an empty segment in front, so that
+    the first segment has a predecessor like any other.
+    """
+    check_segment(segment)
+    layers = [prepare(L, where) for L in layers]
+    if len(sizes := {size_of(L) for L in layers}) != 1:
+        raise ValueError(f"the layers must cover the same items, but have sizes {sorted(sizes)}")
+    (n,) = sizes
+    real = as_mask(where, n, True, "where")
+
+    def one(layers: list[Kernel], given: Array, real: Array, *vectors: Array) -> Array:
+        ends = segment, -n % segment
+        padded = [
+            jax.tree.map(lambda x: jnp.pad(x, [ends, (0, 0)][: x.ndim]), L)
+            if isinstance(L, LowRank)
+            else jnp.pad(L, ends)
+            for L in layers
+        ]
+        return function(padded, cut(given, segment), cut(real, segment), *vectors)
+
+    given = as_mask(given, n, False, "given") & real
+    return map_kernels(one, layers, given, real, *vectors, chunk=chunk)
+
+
+def cut(x: Array, segment: int) -> Array:
+    return jnp.pad(x, (0, -len(x) % segment)).reshape(-1, segment)
+
+
+def window(L: Kernel, number: Any, segment: int) -> Array:
+    """Return the dense kernel of a segment's predecessor and itself."""
+    first, size = number * segment, 2 * segment
+    if isinstance(L, LowRank):
+        return jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, first, size), L).dense()
+    return lax.dynamic_slice(L, (first, first), (size, size))
+
+
+def candidates(window: Array, before: Array, above: Array) -> Array:
+    """Return the segment's kernel, given the layer's last picks and upper layers' picks here."""
+    size = len(before)
+    return condition(window, jnp.concatenate([before, above]))[size:, size:]  # type: ignore[index, return-value]
+
+
+def subset_log_probs(L: Array) -> Array:
+    """Return the log-probability of every subset; `members` decodes a position."""
+    return jax.nn.log_softmax(jnp.concatenate(subset_logdets(L)))
