@@ -1,0 +1,78 @@
+"""Rows and numbers from CSV text, as people and spreadsheets save it."""
+
+import csv
+import io
+import math
+import re
+from itertools import islice
+
+from jaxsum.data.files import MAX_DOCUMENT_BYTES, PathLike, existing_file
+from jaxsum.errors import InputError
+
+# In order of preference: beside tabs or semicolons, a comma is part of a cell.
+_SEPARATORS = "\t;,"
+_DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*(?=[\r\n]|$)', re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+
+
+def read_text(path: PathLike) -> str:
+    path = existing_file(path)
+    if path.stat().st_size > MAX_DOCUMENT_BYTES:
+        raise InputError(f"{path}: larger than the limit of 1 GiB")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it again as UTF-8") from None
+    except OSError as error:
+        raise InputError(f"{path}: cannot read: {error.strerror}") from None
+
+
+def read_rows(text: str) -> list[tuple[int, list[str]]]:
+    r"""Return each row's line number, from 1, and its cells, stripped.
+
+    Cells are separated by tabs, semicolons or commas, or as a first line `sep=` says. Empty rows
+    are dropped, and so are the empty cells that end a row: rows may differ in length.
+
+    >>> read_rows("start;end;\n\n1,5; 3;\n")
+    [(1, ['start', 'end']), (3, ['1,5', '3'])]
+    """
+    if "\0" in text:
+        raise InputError("not UTF-8 text; save it again as UTF-8")
+    if declared := _DECLARED.match(text):
+        separator, text = declared[1], text[declared.end() :]
+    else:
+        separator = _separator(text)
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    rows, line = [], 1
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                rows.append((line, cells))
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"line {line}: not valid CSV: {error}") from None
+    return rows
+
+
+def _separator(text: str) -> str:
+    """Return the first separator that most lines have outside quotes."""
+    unquoted = io.StringIO(re.sub(r'"[^"]*"', "_", text[:1_000_000]), newline=None)
+    lines = list(islice(filter(None, map(str.strip, unquoted)), 200))
+    counts = {mark: sum(mark in line for line in lines) for mark in _SEPARATORS}
+    most = max(counts.values())
+    return next((mark for mark, count in counts.items() if count and 2 * count >= most), ",")
+
+
+def number(cell: str) -> float:
+    """Return the finite number in `cell`. A comma is a decimal mark, like a point.
+
+    >>> number("0,25"), number("-1e3")
+    (0.25, -1000.0)
+    """
+    text = cell.strip().replace("−", "-")
+    if _NUMBER.fullmatch(text) and math.isfinite(value := float(text.replace(",", "."))):
+        return value
+    raise InputError(f"{cell[:40]!r} is not a number" if text else "a number is missing")
