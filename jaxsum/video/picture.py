@@ -24,7 +24,8 @@ class Painter:
         # A stored point (x, y) is shown at (ax + cy, bx + dy).
         a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
         self._turned = abs(b) > abs(a)
-        self._flips = tuple(np.flatnonzero(np.array((b, c) if self._turned else (d, a)) < 0))
+        signs = (b, c) if self._turned else (d, a)
+        self._flips = tuple(axis for axis in (0, 1) if signs[axis] < 0)
         self._aspect = pixel_aspect if pixel_aspect and 0.2 <= pixel_aspect <= 5 else 1
         # Setting up a scaler costs more than using it, so each kind of result keeps its own.
         self._scaler = lru_cache(8)(lambda *_: VideoReformatter())
@@ -32,6 +33,7 @@ class Painter:
 
         self.canvas = _even(self.size(first))
         self.matrix = _matrix(first)
+        self.primaries, self.transfer = first.color_primaries, first.color_trc
 
     def size(self, frame: av.VideoFrame) -> Size:
         return self._swapped((max(round(frame.width * self._aspect), 1), frame.height))

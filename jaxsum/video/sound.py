@@ -1,0 +1,89 @@
+"""A file's sound, read by its timestamps so that it can follow any cut of the pictures."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import av
+import numpy as np
+from av.stream import Discard
+
+from jaxsum.data.files import PathLike
+from jaxsum.errors import InputError
+from jaxsum.video.source import Media, preferred, restarted
+
+_JITTER = 0.025  # seconds; timestamps are often rounded, and a gap this small is not real
+_WARM_UP = 0.5  # seconds that a decoder runs before its output is used
+
+
+class Sound(Media):
+    """The default sound track as mono or stereo. `stream` is None if there is no track."""
+
+    def __init__(self, path: PathLike) -> None:
+        super().__init__(path)
+        self.stream = preferred(s for s in self.container.streams.audio if _has_rate(s))
+        if self.stream is None:
+            return
+        for other in self.container.streams:
+            if other.index != self.stream.index:
+                other.discard = Discard.all  # type: ignore[attr-defined]
+        self.rate = 44100 if self.stream.rate == 44100 else 48000
+        self.channels = 1 if self.stream.layout.nb_channels == 1 else 2
+        self.layout = "mono" if self.channels == 1 else "stereo"
+        self._wanted = (0, 0.0)
+        self._chunks = self._decoded()
+        self._chunk: tuple[int, int, np.ndarray] | None = (-1, 0, np.empty((0, 0)))
+
+    def read(self, lap: int, first: int, count: int) -> np.ndarray:
+        """Return `[count, channels]` from sample `first` of the clock's `lap`; gaps are silent.
+
+        Calls must move forward.
+        """
+        self._wanted = (lap, first / self.rate - _WARM_UP)
+        result = np.zeros((count, self.channels), np.float32)
+        while self._chunk and self._chunk[0] <= lap:
+            chunk_lap, start, samples = self._chunk
+            if chunk_lap == lap:
+                start -= first
+                low, high = max(start, 0), min(start + len(samples), count)
+                if low < high:
+                    result[low:high] = samples[low - start : high - start] / 32768
+                if start + len(samples) > count:
+                    break
+            self._chunk = next(self._chunks, None)
+        return result
+
+    def _decoded(self) -> Iterator[tuple[int, int, np.ndarray]]:
+        """Yield the lap, first sample and samples of each piece that may be wanted."""
+        setup, resampler, due = None, None, 0
+        for lap, frame in self._frames():
+            # A track may change its layout or rate, and a resampler cannot.
+            if resampler is None or setup != (lap, frame.format.name, frame.layout, frame.rate):
+                setup = lap, frame.format.name, frame.layout, frame.rate
+                # Mixing down into integers is scaled so that it cannot clip; into floats it is not.
+                resampler = av.AudioResampler("s16", self.layout, self.rate)
+            try:
+                pieces = resampler.resample(frame)
+            except av.FFmpegError:
+                raise InputError(f"{self.path}: cannot convert {frame.layout.name} sound") from None
+            for piece in pieces:
+                if piece.time is not None and abs(piece.time - due / self.rate) > _JITTER:
+                    due = round(piece.time * self.rate)
+                yield lap, due, piece.to_ndarray().reshape(-1, self.channels)
+                due += piece.samples
+
+    def _frames(self) -> Iterator[tuple[int, av.AudioFrame]]:
+        lap, end = 0, -np.inf
+        for packet in self.packets(self.stream):
+            if packet.pts is not None:
+                tick = float(packet.time_base)
+                lap += restarted(end, packet.pts * tick)
+                end = (packet.pts + (packet.duration or 0)) * tick
+                if (lap, end) < self._wanted:
+                    continue
+            yield from ((lap, frame) for frame in self.decode(self.stream, packet))
+        yield from ((lap, frame) for frame in self.decode(self.stream, None))
+
+
+def _has_rate(stream: Any) -> bool:
+    """A broadcast may announce a track that it never sends."""
+    return stream.codec_context is not None and stream.rate > 0
