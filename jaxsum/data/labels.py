@@ -1,0 +1,127 @@
+"""People's labels for their own videos, turned into the arrays of a `Video`."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxsum.data.files import PathLike, existing_file
+from jaxsum.data.label_files import SUFFIXES, read_file
+from jaxsum.data.label_tables import Annotation, Range, video_key
+from jaxsum.errors import InputError, located
+from jaxsum.shots import knapsack_summary
+
+_STEP = 0.5  # seconds
+_OVERRUN = 1.0  # seconds that a range may run past the end of its video
+
+
+def read_labels(path: PathLike) -> "Labels":
+    """Read and check one label file, or all those in a folder. See docs/labels.md."""
+    path = Path(path)
+    if path.is_dir():
+        # Editors and file managers leave hidden and lock files beside the real ones.
+        files = [file for file in sorted(path.iterdir()) if file.name[0] not in ".~"]
+        files = [file for file in files if file.suffix.lower() in SUFFIXES and file.is_file()]
+    else:
+        files = [existing_file(path)]
+    videos: dict[str, tuple[Path, Annotation]] = {}
+    for file in files:
+        for name, annotation in read_file(file).items():
+            other, known = videos.setdefault(name, (file, annotation))
+            # TVSum ships the same scores twice.
+            ours, theirs = annotation.values, known.values
+            same = ours is not None and theirs is not None and np.array_equal(ours, theirs)
+            if other != file and not same:
+                raise InputError(f"{file}: labels {name}, as {other} does; keep only one")
+    if not videos:
+        raise InputError(f"{path}: holds no labels in {', '.join(SUFFIXES)} files")
+    return Labels(path, videos)
+
+
+class Labels:
+    """Labels by video name. Letter case, and a space for an underscore, make no difference."""
+
+    def __init__(self, path: Path, videos: dict[str, tuple[Path, Annotation]]) -> None:
+        self.path, self._videos = path, videos
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._videos)
+
+    def has(self, name: str) -> bool:
+        return video_key(name) in self._videos
+
+    def for_video(
+        self,
+        name: str,
+        times: ArrayLike,
+        duration: float,
+        picks: ArrayLike,
+        change_points: ArrayLike,
+    ) -> dict[str, np.ndarray]:
+        """Return `gtscore`, `user_summary` and, if the labels are scores, `user_scores`.
+
+        `times` has each frame's start in seconds, `picks` each step's frame, and `change_points`
+        each shot's first and last frame.
+        """
+        if not self.has(name):
+            raise InputError(f"{self.path}: has no labels for {name}")
+        file, annotation = self._videos[video_key(name)]
+        times, picks = np.asarray(times, float), np.asarray(picks, int)
+        with located(f"{file}: {name}"):
+            if annotation.ranges is not None:
+                frames = np.stack([_painted(each, times, duration) for each in annotation.ranges])
+            else:
+                frames = _per_frame(annotation, times, duration, picks)
+        if annotation.chosen:
+            chosen = frames > 0
+            return {"gtscore": chosen[:, picks].mean(0, dtype=np.float32), "user_summary": chosen}
+        scores = frames[:, picks]
+        mean = scores.mean(0)
+        every = np.arange(len(times))
+        return {
+            "gtscore": ((mean - mean.min()) / (np.ptp(mean) or 1)).astype(np.float32),
+            "user_scores": scores.astype(np.float32),
+            "user_summary": np.stack([knapsack_summary(f, every, change_points) for f in frames]),
+        }
+
+
+def _painted(ranges: list[Range], times: np.ndarray, duration: float) -> np.ndarray:
+    """Return each frame's score: the highest of the ranges it starts in, or else 0."""
+    scores = np.zeros(len(times))
+    for start, end, score, place in sorted(ranges, key=lambda each: each.score or 0):
+        if start >= duration or end > duration + _OVERRUN:
+            raise InputError(
+                f"{place}: {start:g} to {end:g} s runs past the video's end at {duration:.1f} s"
+            )
+        first, last = np.searchsorted(times, [start - 1e-6, end - 1e-6])
+        scores[first:last] = 1 if score is None else score
+    return scores
+
+
+def _per_frame(
+    annotation: Annotation, times: np.ndarray, duration: float, picks: np.ndarray
+) -> np.ndarray:
+    """Spread values over the frames, going by their count where the file names no unit."""
+    assert annotation.values is not None
+    count, frames = annotation.values.shape[1], len(times)
+    # Each reading: how many values it expects, by how many it may be off, and each frame's value.
+    readings = []
+    if annotation.unit != "step":
+        readings.append((frames, max(2, frames // 1000), np.arange(frames)))
+    if annotation.unit != "frame":
+        held = np.searchsorted(picks, np.arange(frames), "right") - 1
+        readings.append((len(picks), 1, held))
+        # A frame that stays on show for several half seconds is one pick.
+        halves = np.ceil(times[picks] / _STEP - 1e-6).astype(int)
+        readings.append((math.ceil(duration / _STEP - 1e-6), 1, halves[held]))
+    fitting = [each for each in readings if abs(count - each[0]) <= each[1]]
+    if not fitting:
+        unit = f"{annotation.unit}s" if annotation.unit else "values"
+        raise InputError(
+            f"the labels have {count:,} {unit}, but the video has {frames:,} frames "
+            f"and {len(picks):,} steps"
+        )
+    index = min(fitting, key=lambda each: abs(count - each[0]))[2]
+    return annotation.values.take(index, axis=1, mode="clip")
