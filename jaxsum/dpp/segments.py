@@ -77,7 +77,7 @@ def window(L: Kernel, number: Any, segment: int) -> Array:
 def candidates(window: Array, before: Array, above: Array) -> Array:
     """Return the segment's kernel, given the layer's last picks and upper layers' picks here."""
     size = len(before)
-    return condition(window, jnp.concatenate([before, above]))[size:, size:]  # type: ignore[index, return-value]
+    return jnp.asarray(condition(window, jnp.concatenate([before, above])))[size:, size:]
 
 
 def subset_log_probs(L: Array) -> Array:

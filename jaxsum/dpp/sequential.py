@@ -73,7 +73,7 @@ def _log_prob(
     layers: list[Kernel], picks: Array, segment: int, markov: Array, given: Mask, where: Mask
 ) -> Array:
     def one(layers: list[Kernel], above: Array, real: Array, *rows: Array) -> Array:
-        total = 0
+        total: Any = 0
         for L, row in zip(layers, rows, strict=True):
             own = cut(row, segment) & real
             before = jnp.pad(own[:-1], [(1, 0), (0, 0)]) & markov
@@ -82,7 +82,7 @@ def _log_prob(
             terms = log_prob(windows, subset, given=known, where=present)
             total += jnp.where((own & above).any(), -jnp.inf, terms.sum())
             above |= own
-        return jnp.asarray(total)
+        return total
 
     rows = jnp.moveaxis(as_mask(picks, size_of(layers[0]), False, "picks"), -2, 0)
     return map_chains(one, layers, segment, given, where, *rows)
