@@ -171,11 +171,14 @@ class _Track:
         cut = timed.lap != self._place[0] or abs(first - self._place[1]) > 2
         if not cut:
             first = self._place[1]
-        samples = self.sound.read(timed.lap, first, count)
-        if cut:
-            samples[: len(self._ramp)] *= self._ramp[:count]
-        self._release(fade=cut)
-        self._held, self._place = samples, (timed.lap, first + count)
+        self._place = timed.lap, first + count
+        # A second at a time, since one frame may stay on show for hours.
+        for done in range(0, count, self.sound.rate):
+            samples = self.sound.read(timed.lap, first + done, min(count - done, self.sound.rate))
+            if cut:
+                samples[: len(self._ramp)] *= self._ramp[:count]
+            self._release(fade=cut)
+            self._held, cut = samples, False
 
     def finish(self) -> None:
         self._release(fade=True)

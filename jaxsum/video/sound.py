@@ -54,7 +54,7 @@ class Sound(Media):
 
     def _decoded(self) -> Iterator[tuple[int, int, np.ndarray]]:
         """Yield the lap, first sample and samples of each piece that may be wanted."""
-        setup, resampler, due = None, None, 0
+        setup, resampler, due = None, None, None
         for lap, frame in self._frames():
             # A track may change its layout or rate, and a resampler cannot.
             if resampler is None or setup != (lap, frame.format.name, frame.layout, frame.rate):
@@ -66,8 +66,9 @@ class Sound(Media):
             except av.FFmpegError:
                 raise InputError(f"{self.path}: cannot convert {frame.layout.name} sound") from None
             for piece in pieces:
-                if piece.time is not None and abs(piece.time - due / self.rate) > _JITTER:
-                    due = round(piece.time * self.rate)
+                stamped = (due or 0) if piece.time is None else round(piece.time * self.rate)
+                if due is None or abs(stamped - due) > _JITTER * self.rate:
+                    due = stamped
                 yield lap, due, piece.to_ndarray().reshape(-1, self.channels)
                 due += piece.samples
 

@@ -80,6 +80,8 @@ class Media:
                         failures = 0
                         yield packet
                 return
+            except IndexError:  # PyAV, at the end of a file in which a new stream has appeared
+                return
             except av.FFmpegError:
                 self.damaged += not failures
                 failures += 1
@@ -198,4 +200,11 @@ class Source(Media):
                 length = float(1 / self.rate)
             last = Timed(frame, time, time + length, lap, start + time - shift)
         if last:
-            yield last
+            yield last._replace(end=self._final_end(last))
+
+    def _final_end(self, last: Timed) -> float:
+        """With B-frames, mp4 gives the last frame another's duration; the header knows better."""
+        if self.format != "mov" or not self.stream.has_b_frames:
+            return last.end
+        stated = self._seconds(self.stream.duration or 0)
+        return min(last.end, stated if stated > last.time else last.time + float(1 / self.rate))

@@ -126,3 +126,52 @@ def beep_times(path):
         ]
     times = np.concatenate(loud)
     return times[np.diff(times, prepend=-1) > BEEP]
+
+
+def corners():
+    """Return a picture that looks different in each of the eight orientations."""
+    colours = np.array([[(220, 30, 30), (30, 220, 30)], [(30, 30, 220), (200, 200, 200)]], np.uint8)
+    return colours.repeat(32, 0).repeat(48, 1)
+
+
+def difference(image, expected):
+    assert image.shape == expected.shape
+    return np.median(abs(image.astype(int) - expected).max(-1))
+
+
+BT601, BT709, BT2020 = (0.299, 0.114), (0.2126, 0.0722), (0.2627, 0.0593)
+COLOURS = [
+    {"weights": BT601, "tag": 6},
+    {"weights": BT709, "tag": 1},
+    {"weights": BT2020, "tag": 9},
+    {"weights": BT709, "tag": 1, "full": True},
+    {"weights": BT601, "tag": 5, "full": True},
+    {"weights": BT601, "tag": 2},
+    {"weights": BT709, "tag": 2, "size": (1280, 720)},
+]
+
+
+def write_colour(path, rgb, weights, tag, full=False, size=(64, 48)):
+    """Write one flat frame, converted by the standards' formulas, with FFmpeg's matrix `tag`."""
+    (red, green, blue), (kr, kb) = np.divide(rgb, 255), weights
+    luma = kr * red + (1 - kr - kb) * green + kb * blue
+    chroma = np.array([(blue - luma) / (2 - 2 * kb), (red - luma) / (2 - 2 * kr)])
+    values = [255 * luma, *(128 + 255 * chroma)] if full else [16 + 219 * luma, *128 + 224 * chroma]
+    frame = av.VideoFrame(*size, "yuv420p")
+    for plane, value in zip(frame.planes, values, strict=True):
+        plane.update(bytes([round(value)]) * plane.buffer_size)
+
+    def label(stream):
+        stream.codec_context.colorspace, stream.codec_context.color_range = tag, 1 + full
+
+    return write(path, [frame], prepare=label)
+
+
+def damage(path, packet):
+    """Overwrite one video packet of an mp4."""
+    with av.open(f"file:{path}") as container:
+        start, size = [(each.pos, each.size) for each in container.demux(video=0)][packet]
+    content = bytearray(path.read_bytes())
+    content[start : start + size] = b"\xff" * size
+    path.write_bytes(content)
+    return path
