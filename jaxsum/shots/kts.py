@@ -18,7 +18,7 @@ from jaxsum.errors import InputError
 MAX_COSTS = 2**27  # how many shots' costs a search for a fixed number of cuts may hold: 1 GiB
 _BLOCK = 256
 _CANDIDATES = 1024
-_VARIANCES = 2.5  # what a cut must gain, in units of the variance of one step
+_VARIANCES = 2.0  # what a cut must gain, in units of the variance of one step
 
 
 def kts(
@@ -135,12 +135,13 @@ def _penalty(x: _Standardized) -> float:
         sizes.append(size[1:-1][moving])
         products = np.vecdot(change[:-2], change[2:])[moving]
         overlaps.append(products**2 / (size[:-2] * size[2:])[moving])
-    if not sum(map(len, sizes)):
-        return _VARIANCES
+    if not (count := sum(map(len, sizes))):
+        return _VARIANCES if x.steps > 3 else x.steps + 1  # too few to tell a cut from noise
     # Independent changes have a mean squared cosine of 1 / (the noise's effective dimension).
-    share = np.concatenate(overlaps).mean()
+    share = max(np.concatenate(overlaps).mean(), 1 / x.width)
     # Cuts do not move the median. The divisor turns a χ² median into its mean.
     noise = np.median(np.concatenate(sizes)) / 2 / (1 - 2 * share / 9) ** 3
+    noise *= 1 + 5 * math.sqrt(share / count)  # the estimate's own error, in a short video
     # A cut in noise gains a χ² variable; this is Laurent and Massart's bound on its tail.
     tail = share * (math.log(x.steps) + 4)
     return max(_VARIANCES, float(noise * (1 + 2 * math.sqrt(tail) + 2 * tail)))
@@ -176,10 +177,10 @@ def _fixed(x: _Standardized, shots: int, reach: int) -> np.ndarray:
     A split that is best under some penalty is also best for its own number of shots, so search
     for the penalty. Some numbers have none; the nearest then rules out almost every shot.
     """
-    if reach * (x.steps - reach / 2) > MAX_COSTS:
+    if max(reach * (x.steps - reach / 2), shots * x.steps) > MAX_COSTS:
         raise InputError(
-            f"{x.steps:,} steps are too many for a fixed number of cuts; "
-            f"leave `cuts` out, or set `max_steps` to {MAX_COSTS // x.steps:,} or less"
+            f"{x.steps:,} steps are too many for this search; leave `cuts` out, "
+            f"or keep both it and `max_steps` under {MAX_COSTS // x.steps:,}"
         )
     table = _Table(x, reach)
     rounding = 1e-9 * x.steps
@@ -249,32 +250,26 @@ def _among_the_best(table: _Table, shots: int, penalty: float, slack: float) -> 
     before, after = table.forward(penalty)[0], table.backward(penalty)
     while True:
         limit = before[-1] + slack
-        # For each edge: the fewest shots that reach it, and each count's cost and last start.
-        reached = {0: (0, np.zeros(1), np.zeros(1, int))}
+        open_edges = before + after <= limit
+        rank = open_edges.cumsum() - 1
+        # The least scatter up to each open edge, for each number of shots.
+        costs = np.full((rank[-1] + 1, shots + 1), np.inf)
+        costs[0, 0] = 0
+        options = {}
         for first, end, row in table:
-            if before[end] + after[end] > limit:
-                continue
-            near = first + np.flatnonzero(before[first:end] + row + penalty + after[end] <= limit)
-            costs, starts = np.full(shots + 1, np.inf), np.zeros(shots + 1, int)
-            for start in reached.keys() & near.tolist():
-                fewest, earlier, _ = reached[start]
-                offer = earlier[: shots - fewest] + row[start - first]
-                counts = slice(fewest + 1, fewest + 1 + len(offer))
-                starts[counts][offer < costs[counts]] = start
-                np.minimum(costs[counts], offer, out=costs[counts])
-            if len(possible := np.flatnonzero(costs < np.inf)):
-                counts = slice(possible[0], possible[-1] + 1)
-                reached[end] = int(possible[0]), costs[counts].copy(), starts[counts].copy()
-
-        fewest, costs, _ = reached.get(table.steps, (0, np.zeros(0), None))
-        if shots - fewest >= len(costs) or costs[shots - fewest] == np.inf:
-            slack = max(4 * slack, penalty / 256)
-        elif (excess := costs[shots - fewest] + penalty * shots - before[-1]) > slack:
-            slack = 1.01 * excess
-        else:
+            if open_edges[end]:
+                near = before[first:end] + row + penalty + after[end] <= limit
+                options[end] = starts = first + np.flatnonzero(near & open_edges[first:end])
+                offers = costs[rank[starts], :-1] + row[starts - first, None]
+                costs[rank[end], 1:] = offers.min(0, initial=np.inf)
+        excess = costs[-1, shots] + penalty * shots - before[-1]
+        if excess <= slack:
             break
+        slack = min(1.01 * excess, max(4 * slack, penalty / 256))
+
     path = [table.steps]
-    for count in range(shots, 0, -1):
-        fewest, _, starts = reached[path[-1]]
-        path.append(int(starts[count - fewest]))
+    for count in reversed(range(shots)):
+        end, starts = path[-1], options[path[-1]]
+        totals = costs[rank[starts], count] + table.rows[end - 1][starts - end]
+        path.append(int(starts[totals.argmin()]))
     return np.array(path[:0:-1])
