@@ -24,7 +24,10 @@ _COLUMNS = {
     "frame": "frame(index|idx|number|id)?",
     "step": "step(index|idx|number)?",
 }
-_BOOKKEEPING = f"|unnamed.*|id|index|no|row|(duration|length){_TIME}"
+_CONTENT = _COLUMNS.keys() - {"video", "annotator"}
+# Columns of numbers that are nobody's scores.
+_BOOKKEEPING = f"unnamed.*|id|index|no|row|fps|timestamp|(duration|length)?{_TIME}"
+_TOTALS = "(mean|average|avg|median|total|sum|std|gt)(score)?"
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 _VIDEO_SUFFIX = re.compile(r"\.(mp4|m4v|mov|mkv|webm|avi|mpe?g|m2?ts|ts|flv|wmv|ogv|3gp|mxf)$")
 
@@ -53,13 +56,18 @@ class Annotation:
 
 def video_key(name: str) -> str:
     """Return `name` without what varies between a label file and a video file's name."""
-    name = unicodedata.normalize("NFC", name).casefold().strip().replace("\\", "/")
-    return _VIDEO_SUFFIX.sub("", name.rpartition("/")[2]).replace(" ", "_")
+    return _VIDEO_SUFFIX.sub("", _folded(name).replace("\\", "/").rpartition("/")[2])
+
+
+def _folded(name: str) -> str:
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().rstrip(". ").split())
 
 
 def from_rows(rows: list[Row], stem: str) -> dict[str, Annotation]:
     """Return each video's labels. Without a `video` column, they are those of the video `stem`."""
-    top = next((index for index, (_, cells) in enumerate(rows[:20]) if _is_header(cells)), None)
+    # A title above the header may itself be a column's name, such as "Scores".
+    named = [len(set(map(_role, cells)) & _CONTENT) for _, cells in rows[:20]]
+    top = max(range(len(named)), key=lambda i: (named[i], len(rows[i][1]))) if any(named) else None
     if top is None and rows and all(len(cells) == 1 for _, cells in rows):
         rows, top = [("", ["score"]), *rows], 0
     if top is None:
@@ -91,7 +99,7 @@ def from_rows(rows: list[Row], stem: str) -> dict[str, Annotation]:
             if not (name := cells[columns[role]]):
                 raise InputError(f"{where}: the {role} is missing")
             names[role] = name
-        videos[video_key(names["video"])][names["annotator"].casefold()].append((where, cells))
+        videos[video_key(names["video"])][_folded(names["annotator"])].append((where, cells))
     read = _ranges if "start" in columns else _values
     return {name: read(groups.values(), columns, scores) for name, groups in videos.items()}
 
@@ -102,10 +110,6 @@ def _plain(name: str) -> str:
 
 def _role(name: str) -> str | None:
     return next((role for role, form in _COLUMNS.items() if re.fullmatch(form, _plain(name))), None)
-
-
-def _is_header(cells: list[str]) -> bool:
-    return bool(set(map(_role, cells)) - {None, "video", "annotator"})
 
 
 def _is_number(cell: str) -> bool:
@@ -129,9 +133,9 @@ def _columns(header: list[str], body: list[Row]) -> tuple[dict[str, int], list[i
             others.append(index)
     if ("start" in columns) != ("end" in columns):
         raise InputError("ranges need both a 'start' and an 'end' column")
-    if "start" not in columns:
+    if not columns.keys() & {"start", "frame", "step"}:
         for name in header:
-            if re.match("start|end|time", _plain(name)):
+            if re.match("start|end|time|sec", _plain(name)):
                 raise InputError(f"cannot use {name!r}; give 'start' and 'end', in seconds")
     if "score" in columns:
         return columns, [columns["score"]]
@@ -140,6 +144,7 @@ def _columns(header: list[str], body: list[Row]) -> tuple[dict[str, int], list[i
         raise InputError(
             f"cannot tell what {header[numeric[0]]!r} holds; name it 'score', or remove it"
         )
+    numeric = [i for i in numeric if not re.fullmatch(_TOTALS, _plain(header[i]))] or numeric
     if "start" not in columns and not numeric:
         raise InputError("has no column of scores")
     return columns, numeric

@@ -63,7 +63,7 @@ def _separator(text: str) -> str:
     lines = list(islice(filter(None, map(str.strip, unquoted)), 200))
     counts = {mark: sum(mark in line for line in lines) for mark in _SEPARATORS}
     most = max(counts.values())
-    return next((mark for mark, count in counts.items() if count and 2 * count >= most), ",")
+    return next((mark for mark, count in counts.items() if 2 * count > most), ",")
 
 
 def number(cell: str) -> float:
