@@ -59,8 +59,17 @@ def _halve(matrix: Array) -> tuple[Array, Array]:
 
 
 def _sweep(matrix: Array) -> tuple[Array, Array]:
-    """Invert by Gauss-Jordan elimination, which needs no pivoting on definite matrices."""
     *batch, n, _ = matrix.shape
+    value, inverse = sweep(jnp.moveaxis(matrix.reshape(-1, n, n), 0, -1))
+    return value.reshape(batch), jnp.moveaxis(inverse, -1, 0).reshape(matrix.shape)
+
+
+def sweep(across: Array) -> tuple[Array, Array]:
+    """Return the log-determinants and inverses of matrices `[n, n, batch]`.
+
+    This is Gauss-Jordan elimination, which needs no pivoting on definite matrices.
+    """
+    n = len(across)
 
     def eliminate(item: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         value, rest = state
@@ -70,9 +79,7 @@ def _sweep(matrix: Array) -> tuple[Array, Array]:
         rest = jnp.where(own[:, None] | own, 0, rest) - column[:, None] * row
         return value + jnp.log(abs(pivot)), rest
 
-    across = jnp.moveaxis(matrix.reshape(-1, n, n), 0, -1)
-    value, inverse = lax.fori_loop(0, n, eliminate, (jnp.zeros_like(across[0, 0]), across))
-    return value.reshape(batch), jnp.moveaxis(inverse, -1, 0).reshape(matrix.shape)
+    return lax.fori_loop(0, n, eliminate, (jnp.zeros_like(across[0, 0]), across))
 
 
 def gram(left: Array, right: Array) -> Array:

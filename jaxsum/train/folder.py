@@ -1,27 +1,21 @@
 """Run folders. Each file appears whole or not at all; docs/formats.md describes them."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 
-from jaxsum import __version__
-from jaxsum.data import Split
-from jaxsum.data.files import PathLike, existing_file, read_document, replacing, to_json, write_json
+from jaxsum.data import Split, folders
+from jaxsum.data.files import PathLike, read_document, to_json, write_json
 from jaxsum.errors import InputError
 from jaxsum.train.results import DataInfo, Fold, Result
 from jaxsum.train.settings import Settings
 
 FORMAT = 1
-_PACKAGES = ("jax", "jaxlib", "flax", "optax", "numpy")
 
 
 def _plan(settings: Settings, data: DataInfo, splits: Sequence[Split]) -> dict[str, Any]:
@@ -30,17 +24,15 @@ def _plan(settings: Settings, data: DataInfo, splits: Sequence[Split]) -> dict[s
         "settings": asdict(settings),
         "data": asdict(data),
         "splits": [asdict(split) for split in splits],
-        "versions": {"jaxsum": __version__} | {name: metadata.version(name) for name in _PACKAGES},
+        "versions": folders.versions(),
     }
 
 
 def holds_run(folder: Path, settings: Settings, data: DataInfo, splits: Sequence[Split]) -> bool:
     """Return True if `folder` holds this very run and False if it is free; refuse all else."""
-    if not (folder / "run.json").exists():
-        if folder.is_file() or any(folder.glob("[!.]*")):
-            raise InputError(f"{folder}: is in use and not a run folder; choose another --out")
+    if folders.is_free(folder / "run.json"):
         return False
-    with _readable(folder):
+    with folders.readable(folder):
         _check_same(folder, _read_plan(folder), json.loads(to_json(_plan(settings, data, splits))))
     # Python objects cannot be compared with those of the stored run.
     if settings.has_custom_parts and any(_fold_file(folder, s, "json").exists() for s in splits):
@@ -50,21 +42,12 @@ def holds_run(folder: Path, settings: Settings, data: DataInfo, splits: Sequence
 
 def start(folder: Path, settings: Settings, data: DataInfo, splits: Sequence[Split]) -> None:
     # Asked again, since another process may have taken the folder while this one compiled.
-    if holds_run(folder, settings, data, splits):
-        return
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{folder}: cannot make the run folder: {error.strerror}") from None
-    write_json(folder / "run.json", _plan(settings, data, splits))
+    if not holds_run(folder, settings, data, splits):
+        folders.write_plan(folder / "run.json", _plan(settings, data, splits))
 
 
 def _check_same(folder: Path, stored: dict, asked: dict) -> None:
-    changes = [
-        f"{name} {stored['settings'].get(name)}, not {value}"
-        for name, value in asked["settings"].items()
-        if stored["settings"].get(name) != value
-    ]
+    changes = folders.changed_settings(stored["settings"], asked["settings"])
     # The data may have moved, so its name is not compared. Its order seeds the runs, so that is.
     if any(
         list(stored["data"][k].items()) != list(asked["data"][k].items())
@@ -73,30 +56,11 @@ def _check_same(folder: Path, stored: dict, asked: dict) -> None:
         changes.append("other data")
     elif not changes and stored["splits"] != asked["splits"]:
         changes.append("other splits")
-    if changes:
-        raise InputError(
-            f"{folder}: holds another run ({'; '.join(changes)}); choose another --out"
-        )
+    folders.refuse_changes(folder, changes)
 
 
 def _read_plan(folder: Path) -> dict[str, Any]:
-    if not (folder / "run.json").exists():
-        cause = "not a run folder: it has no run.json" if folder.exists() else "no such folder"
-        raise InputError(f"{folder}: {cause}")
-    plan = read_document(folder / "run.json")
-    if plan["format"] != FORMAT:
-        raise InputError(f"{folder}: has format {plan['format']}; this jaxsum reads up to {FORMAT}")
-    return plan
-
-
-@contextmanager
-def _readable(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (KeyError, TypeError, ValueError, AttributeError, safetensors.SafetensorError) as error:
-        raise InputError(f"{path}: is damaged ({type(error).__name__}: {error})") from None
+    return folders.read_plan(folder / "run.json", FORMAT)
 
 
 def _fold_file(folder: Path, split: Split, suffix: str) -> Path:
@@ -111,9 +75,7 @@ def save_fold(folder: Path, fold: Fold) -> Fold:
 
     path = _fold_file(folder, fold.split, "safetensors")
     flat = flatten_dict(to_state_dict(nn.meta.unbox(fold.weights())), sep="/")
-    with replacing(path) as temporary:
-        arrays = {name: np.array(value, order="C") for name, value in flat.items()}
-        temporary.write_bytes(safetensors.numpy.save(arrays))
+    folders.write_arrays(path, flat)
     # Written last, this marks the fold as finished.
     record = {name: getattr(fold, name) for name in ("epoch", "videos", "curves", "scores")}
     write_json(_fold_file(folder, fold.split, "json"), record, indent=None)
@@ -123,8 +85,8 @@ def save_fold(folder: Path, fold: Fold) -> Fold:
 def _read_weights(path: Path) -> dict[str, Any]:
     from flax.traverse_util import unflatten_dict
 
-    with _readable(path):
-        return unflatten_dict(safetensors.numpy.load_file(existing_file(path)), sep="/")
+    with folders.readable(path):
+        return unflatten_dict(folders.read_arrays(path), sep="/")
 
 
 def read_fold(folder: Path, split: Split) -> Fold | None:
@@ -133,7 +95,7 @@ def read_fold(folder: Path, split: Split) -> Fold | None:
     if not path.exists():
         return None
     record = read_document(path)
-    with _readable(path):
+    with folders.readable(path):
         return Fold(
             split,
             record["epoch"],
@@ -155,7 +117,7 @@ def save_result(folder: Path, result: Result) -> None:
 def load_run(path: PathLike) -> Result:
     """Open a finished run folder. Weights are read when they are asked for."""
     folder = Path(path)
-    with _readable(folder):
+    with folders.readable(folder):
         plan = _read_plan(folder)
         splits = [
             Split(tuple(s["train"]), tuple(s["test"]), tuple(s["val"]), s["repeat"], s["fold"])

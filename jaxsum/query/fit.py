@@ -1,0 +1,164 @@
+"""Penalised maximum likelihood for one layer's kernel, mapped over folds, λ and restarts."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import product
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import lax
+from jaxtyping import Array
+
+from jaxsum.dpp.kernels import matmul
+from jaxsum.query.objective import log_likelihood
+from jaxsum.query.references import Task
+from jaxsum.query.settings import Settings
+from jaxsum.query.terms import Terms, make_terms
+from jaxsum.train import machine
+
+# Summaries hold more shots than the rank, so only the diagonal keeps them possible.
+JITTER_FLOOR = 1e-4
+_STEPS = 100
+# A run ends when a step gains less than this, in nats for each picked shot.
+_TOLERANCE = 1e-4
+
+Videos = frozenset[int]
+
+
+class Run(NamedTuple):
+    """W is `start @ basis` at first. The basis whitens the features, which L-BFGS needs."""
+
+    parts: Any
+    penalty: Any
+    picks: Any
+    basis: Any
+    start: Any
+    log_jitter: Any
+
+
+class Fitted(NamedTuple):
+    weights: np.ndarray
+    jitter: np.ndarray
+    penalty: float
+    restart: int
+
+
+def _solve(run: Run, terms: Terms) -> tuple[Array, Array]:
+    def unpack(params: tuple[Array, Array]) -> tuple[Array, Array]:
+        return matmul(params[0], run.basis), JITTER_FLOOR + jnp.exp(params[1])
+
+    def loss(params: tuple[Array, Array]) -> Array:
+        weights, jitter = unpack(params)
+        penalty = run.penalty * (weights * weights).sum()
+        value = (penalty - log_likelihood(weights, jitter, terms, run.parts)) / run.picks
+        return jnp.where(jnp.isnan(value), jnp.inf, value)
+
+    def advance(state: tuple) -> tuple:
+        """Try a step. If it gains too little, halve it; otherwise turn by the new gradient."""
+        count, params, value, slope, direction, size, memory, _ = state
+        trial = jax.tree.map(lambda x, d: x - size * d, params, direction)
+        new, gradient = jax.value_and_grad(loss)(trial)
+        turned, remembered = solver.update(gradient, memory, trial)
+        descent = optax.tree.vdot(gradient, turned)
+        # Where the loss curves downwards, L-BFGS can point uphill.
+        turned = jax.tree.map(lambda x: jnp.sign(descent) * x, turned)
+        taken = trial, new, abs(descent), turned, 1.0, remembered
+        done = jnp.maximum(value - new, abs(descent)) < _TOLERANCE
+        return count + 1, *optax.tree.where(
+            new <= value - 1e-4 * size * slope,
+            (*taken, done),
+            (params, value, slope, direction, size / 3, memory, size * slope < _TOLERANCE / 100),
+        )
+
+    # optax's line searches would compile the loss a second time, and evaluate it more often.
+    solver, params = optax.scale_by_lbfgs(), (run.start, run.log_jitter)
+    none = optax.tree.zeros_like(params)
+    start = 0, params, jnp.inf, 0.0, none, 1.0, solver.init(params), False
+    return unpack(lax.while_loop(lambda s: (s[0] < _STEPS) & ~s[-1], advance, start)[1])
+
+
+def _fit_and_score(run: Run, held_out: Array, terms: Terms) -> tuple[Array, Array, Array]:
+    weights, jitter = _solve(run, terms)
+    return weights, jitter, lax.map(lambda p: log_likelihood(weights, jitter, terms, p), held_out)
+
+
+_alone = jax.jit(_fit_and_score)
+_together = jax.jit(jax.vmap(_fit_and_score, (0, 0, None)))
+
+
+class Fitter:
+    """Fits any of `layers` on any set of the tasks, all with one compiled program."""
+
+    def __init__(self, layers: Sequence[str], tasks: Sequence[Task], settings: Settings) -> None:
+        self.layers, self.count, self.settings = list(layers), len(tasks), settings
+        self.together = machine.fastest_mapping() == "vmap"
+        terms, self.counts = make_terms(layers, tasks, settings.segment, 256)
+        self.terms = jax.device_put(terms)
+        self.grid = list(product(settings.penalties, range(settings.restarts)))
+
+    def parts(self, layer: str, videos: Videos) -> np.ndarray:
+        mask = np.zeros((len(self.layers), self.count), bool)
+        mask[self.layers.index(layer), list(videos)] = True
+        return mask.ravel()
+
+    def _run(self, layer: str, videos: Videos, penalty: float, restart: int) -> Run:
+        parts = self.parts(layer, videos)
+        summaries, shots, picks, moments = (x[parts].sum(axis=0) for x in self.counts)
+        picks, penalty = max(picks, 1), penalty * summaries
+        values, vectors = np.linalg.eigh(moments)
+        basis = (vectors / np.sqrt((values.clip(min=0) + penalty + 1e-6 * values[-1]) / picks)).T
+        rng = np.random.default_rng([self.settings.seed, restart])
+        start = rng.normal(size=(self.settings.rank, len(basis))) @ vectors
+        start *= 0.7 / np.linalg.norm(start)
+        numbers = penalty, picks, basis, start, np.log(0.3 * picks / shots)
+        return Run(parts, *(np.asarray(x, np.float32) for x in numbers))
+
+    def _map(self, jobs: list[tuple[Run, np.ndarray]], tick: Callable[[], None]) -> list[Any]:
+        if self.together and jobs:
+            stacked = jax.tree.map(lambda *x: np.stack(x), *jobs)
+            results = list(zip(*jax.device_get(_together(*stacked, self.terms)), strict=True))
+            return [tick() or result for result in results]
+        pool = ThreadPoolExecutor(machine.threads())
+        try:
+            results = pool.map(lambda job: jax.device_get(_alone(*job, self.terms)), jobs)
+            return [tick() or result for result in results]
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def runs(self, folds: Sequence[Videos]) -> int:
+        """Return how many times `fit` ticks."""
+        return len(self._pairs(folds)) * len(self.grid) + len(folds) + 1
+
+    def _pairs(self, folds: Sequence[Videos]) -> list[tuple[int, int]]:
+        tuned = len(folds) > 2 and len(self.grid) > 1
+        return [(a, b) for a in range(len(folds)) for b in range(a) if tuned]
+
+    def fit(self, layer: str, folds: Sequence[Videos], tick: Callable[[], None]) -> list[Fitted]:
+        """Return a kernel without each fold's videos, and last, one from all videos.
+
+        Each fold chooses λ and the restart by leaving out each other fold in turn. The run without
+        folds a and b serves both: a is scored for b's choice, and b for a's.
+        """
+        everything, pairs = frozenset(range(self.count)), self._pairs(folds)
+        masks = np.array([self.parts(layer, fold) for fold in folds])
+        inner = [
+            (self._run(layer, everything - folds[a] - folds[b], *choice), masks[[b, a]])
+            for a, b in pairs
+            for choice in self.grid
+        ]
+        held_out = np.array([result[2] for result in self._map(inner, tick)], float)
+        scores = np.zeros((len(folds) + 1, len(self.grid)))
+        for pair, own in zip(pairs, held_out.reshape(-1, len(self.grid), 2), strict=True):
+            scores[list(pair)] += np.nan_to_num(own.T, nan=-np.inf)
+        scores[-1] = scores.sum(axis=0)
+        middle = len(self.settings.penalties) // 2 * self.settings.restarts
+        chosen = [self.grid[own.argmax() if pairs else middle] for own in scores]
+        outer = [
+            (self._run(layer, everything - fold, *choice), np.zeros_like(masks[:2]))
+            for fold, choice in zip([*folds, frozenset()], chosen, strict=True)
+        ]
+        results = zip(self._map(outer, tick), chosen, strict=True)
+        return [Fitted(weights, jitter, *choice) for (weights, jitter, _), choice in results]

@@ -1,0 +1,123 @@
+"""The text of one file in a query dataset, as arrays. Errors name the line."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxsum.data.table import number, read_rows
+from jaxsum.errors import InputError, located
+from jaxsum.query.dataset import Lexicon, spelling
+from jaxsum.query.features import shot_means
+
+_SHOT_COLUMNS = ("shot", "shots", "shotid", "shotnumber")
+
+
+def names_in(line: str) -> list[str]:
+    """Split a list of names, dropping quotes and a lone dash, which stands for none."""
+    names = (name.strip().strip("'\"‘’“”").strip() for name in re.split("[,;\t\r\n]", line))
+    return [name for name in names if spelling(name)]
+
+
+def shot_lines(text: str, count: int | None) -> list[tuple[int, str]]:
+    """Return each shot's line number and line, given the number of shots if it is known.
+
+    An empty line is a shot, unless it ends the file or `count` shows that it is not.
+    """
+    if "\0" in text:
+        raise InputError("not UTF-8 text; save it again as UTF-8")
+    lines = list(enumerate(re.split("\r*\n|\r", text), 1))
+    filled = [(n, line) for n, line in lines if line.strip(" ,;\t\xa0")]
+    if not filled:
+        raise InputError("is empty")
+    last = filled[-1][0]
+    if count == len(filled):
+        return filled
+    if count is not None and last <= count <= len(lines) - (not lines[-1][1]):
+        return lines[:count]
+    if len(filled) > 2 and [n for n, _ in filled] == list(range(1, last + 1, 2)):
+        raise InputError("every second line is empty; remove them, or write - for an empty shot")
+    return lines[:last]
+
+
+def tags(lines: Sequence[tuple[int, str]], concepts: Lexicon) -> np.ndarray:
+    mask, known = np.zeros((len(lines), len(concepts)), bool), {}
+    for row, (line, text) in zip(mask, lines, strict=True):
+        if text not in known:
+            with located(f"line {line}"):
+                known[text] = [concepts.number(name) for name in names_in(text)]
+        row[known[text]] = True
+    return mask
+
+
+def _is_number(cell: str) -> bool:
+    return bool(re.match(r"[+-]?[\d.,]+(e[+-]?\d+)?$", cell, re.IGNORECASE))
+
+
+def scores(text: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Return each concept's scores by shot, and the shot of each row.
+
+    Rows of one shot are averaged first, and then a concept takes the best of its detectors.
+    """
+    rows = read_rows(text)
+    first = next((n for n, (_, cells) in enumerate(rows) if _is_number(cells[-1])), 0)
+    if first == 0:
+        raise InputError("needs a row of concept names, then a row of scores for each shot")
+    # Rows above the names are titles. The widest one is taken, in case a row of units follows.
+    _, header = max(reversed(rows[:first]), key=lambda row: len(row[1]))
+    values = np.zeros((len(rows) - first, len(header)))
+    for own, (line, cells) in zip(values, rows[first:], strict=True):
+        with located(f"line {line}"):
+            if len(cells) != len(header):
+                raise InputError(f"has {len(cells)} values for {len(header)} names")
+            own[:] = [number(cell) for cell in cells]
+
+    names = [name.partition(":")[0].strip() for name in header]
+    keys, lines = np.array([spelling(name) for name in names]), [line for line, _ in rows[first:]]
+    # A column without a name holds the row numbers that pandas and R add.
+    is_shot, ids = np.isin(keys, _SHOT_COLUMNS), np.arange(len(values))
+    is_concept = ~is_shot & (keys != "")
+    if (bad := (abs(values - 0.5) > 0.5) & is_concept).any():
+        row, column = np.argwhere(bad)[0]
+        value = values[row, column]
+        raise InputError(f"line {lines[row]}: {names[column]} is {value:g}, outside 0 to 1")
+    if is_shot.any():
+        given = values[:, is_shot.argmax()]
+        if (bad := ~np.isin(np.diff(given, prepend=0), (0, 1)) | (given == 0)).any():
+            raise InputError(f"line {lines[bad.argmax()]}: shots must count up from 1 without gaps")
+        ids = given.astype(int) - 1
+    means, columns = shot_means(values, ids), np.flatnonzero(is_concept)
+    concepts = {keys[column]: names[column] for column in columns}
+    return {name: means[:, keys == key].max(axis=1) for key, name in concepts.items()}, ids
+
+
+def summary(text: str, count: int, sentences: Sequence[str] | None) -> np.ndarray:
+    """Return the shots, from 0, that a file lists by their numbers from 1 or their sentences."""
+    lines = [(n, line) for n, line in shot_lines(text, None) if spelling(line)]
+    cells = [(n, re.findall(r'[^\s,;"]+', line)) for n, line in lines]
+    numeric = [all(map(_is_number, own)) for _, own in cells]
+    if sentences is not None and 2 * sum(numeric) < len(numeric):
+        return _by_sentence(lines, sentences)
+    shots = []
+    # Lines before the first number are titles.
+    for line, own in cells[int(np.argmax(numeric)) :]:
+        with located(f"line {line}"):
+            for shot in map(number, own):
+                if shot % 1 or not 1 <= shot <= count:
+                    raise InputError(f"shot {shot:g} is not one of 1 to {count}")
+                shots.append(int(shot) - 1)
+    return np.array(shots, int)
+
+
+def _by_sentence(lines: list[tuple[int, str]], sentences: Sequence[str]) -> np.ndarray:
+    """A sentence that several shots share means the next such shot."""
+    places: dict[str, list[int]] = {}
+    for shot, sentence in enumerate(sentences):
+        places.setdefault(spelling(sentence), []).append(shot)
+    shots = [-1]
+    for line, text in lines:
+        if not (own := places.get(spelling(text))):
+            raise InputError(f"line {line}: no shot has the sentence {text.strip()[:60]!r}")
+        shots.append(own[bisect_right(own, shots[-1]) % len(own)])
+    return np.array(shots[1:], int)

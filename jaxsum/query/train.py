@@ -1,0 +1,40 @@
+"""`train_query`, which checks its input before it loads JAX."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from jaxsum.data.files import PathLike
+from jaxsum.errors import located
+from jaxsum.query.dataset import QueryDataset
+from jaxsum.query.features import simulate_detectors
+from jaxsum.query.load import load_dataset
+from jaxsum.query.run import QueryRun
+from jaxsum.query.settings import Settings
+
+
+def train_query(
+    dataset: QueryDataset | PathLike,
+    *,
+    out: PathLike | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    **options: Any,
+) -> QueryRun:
+    """Train and test query-focused methods, leaving out one video (or fold of videos) at a time.
+
+    `options` are the fields of `Settings`. A dataset without concept scores gets simulated ones.
+    With `out`, each method is saved as it ends, and the same call resumes an unfinished run.
+    """
+    settings = Settings(**options)
+    dataset = dataset if isinstance(dataset, QueryDataset) else load_dataset(dataset)
+    with located(dataset.name):
+        settings.fit_to(dataset)
+    if dataset.videos[0].scores is None:
+        dataset = simulate_detectors(dataset, settings.detector_strength, settings.seed)
+    run = QueryRun.open(settings, dataset, None if out is None else Path(out))
+    if len(run.outcomes) < len(settings.methods):
+        from jaxsum.query.protocol import complete
+
+        complete(run, dataset, progress)
+    run.finish()
+    return run
