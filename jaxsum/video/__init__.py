@@ -1,0 +1,1 @@
+"""From video files to features and summaries. Needs the `video` extra."""

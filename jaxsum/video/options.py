@@ -1,0 +1,83 @@
+"""Defaults and checks of what users type. Light enough for `--help`."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxsum.errors import InputError
+
+DEFAULT_ENCODER = "google/siglip-base-patch16-224"
+PRECISIONS = ("auto", "float32", "bfloat16")
+MAX_CONCEPTS = 1000
+_SECONDS = {"s": 1, "m": 60, "min": 60}
+
+
+class Length(NamedTuple):
+    """A share of the video, or else seconds."""
+
+    value: float
+    is_share: bool
+
+    def seconds(self, duration: float) -> float:
+        return self.value * duration if self.is_share else min(self.value, duration)
+
+
+def parse_length(length: float | str) -> Length:
+    """Read a share or a time.
+
+    >>> [parse_length(length).seconds(200) for length in (0.15, "15%", "30s", "0.5 min")]
+    [30.0, 30.0, 30.0, 30.0]
+    """
+    parts = re.fullmatch(r"([\d.e-]+)\s*(%|s|m|min|)", str(length).strip().lower())
+    try:
+        value, unit = (float(parts[1]), parts[2]) if parts else (math.nan, "")
+    except ValueError:
+        value, unit = math.nan, ""
+    if unit in _SECONDS and 0 < value < math.inf:
+        return Length(value * _SECONDS[unit], False)
+    if 0 < (share := value / 100 if unit == "%" else value) <= 1:
+        return Length(share, True)
+    raise InputError(f"length {length!r}: give a share up to 100%, such as 15%, or a time, as 30s")
+
+
+def parse_concepts(concepts: str | Sequence[str] | None) -> tuple[str, ...]:
+    """Split text at commas and line ends, and drop blanks and repeats.
+
+    >>> parse_concepts("red  car, flowers, Red car,")
+    ('red car', 'flowers')
+    """
+    parts = re.split(r"[,\n，、]", concepts) if isinstance(concepts, str) else concepts or ()
+    found: dict[str, str] = {}
+    for name in filter(None, (" ".join(part.split()) for part in parts)):
+        if not any(map(str.isalnum, name)):
+            raise InputError(f"concept {name!r} has no letter or digit")
+        found.setdefault(name.casefold(), name)
+    if len(found) > MAX_CONCEPTS:
+        raise InputError(f"{len(found):,} concepts are over the limit of {MAX_CONCEPTS:,}")
+    return tuple(found.values())
+
+
+def check_precision(precision: str) -> str:
+    if precision not in PRECISIONS:
+        raise InputError(f"precision {precision!r}: choose from {', '.join(PRECISIONS)}")
+    return precision
+
+
+def check_folder(path: Path) -> None:
+    """Refuse an output that could not be written, before the work that leads up to it."""
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: the folder {path.parent} does not exist")
+    if not os.access(path.parent, os.W_OK | os.X_OK):
+        raise InputError(f"{path}: the folder {path.parent} cannot be written to")
+
+
+def check_new(*paths: Path) -> None:
+    for number, path in enumerate(paths):
+        if os.path.lexists(path):
+            raise InputError(f"{path}: already exists")
+        if path.resolve() in (other.resolve() for other in paths[:number]):
+            raise InputError(f"{path}: is named for two outputs")
+        check_folder(path)
