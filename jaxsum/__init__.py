@@ -14,6 +14,7 @@ _HOMES = {
     "compare": "train.compare",
     "cross_validate": "train.cross_validate",
     "evaluate": "train.evaluate",
+    "extract": "video.extract",
     "load_dataset": "data.eccv16",
     "load_run": "train.folder",
     "mean_squared_error": "train.optimize",
@@ -21,6 +22,7 @@ _HOMES = {
     "predict": "train.predict",
     "save_curves": "report.curves",
     "sample_dataset": "data.sample",
+    "summarize": "video.summarize",
 }
 __all__ = [*_MODULES, *_HOMES]
 

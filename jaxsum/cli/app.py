@@ -9,6 +9,7 @@ import typer
 from jaxsum import __version__
 from jaxsum.cli.results import compare, evaluate, predict
 from jaxsum.cli.train import train
+from jaxsum.cli.video import extract, summarize
 from jaxsum.errors import InputError
 
 _LIST_OPTIONS = ("--perturb", "--splits")
@@ -21,7 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (train, predict, evaluate, compare):
+for command in (summarize, extract, train, predict, evaluate, compare):
     app.command()(command)
 
 

@@ -10,6 +10,8 @@ from rich.console import Console, RenderableType
 
 import jaxsum
 
+_UNKNOWN_TENTH = 300
+
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
 Recipe = Annotated[
     str, typer.Option(help="What to measure against: tvsum, summe, gtscore, or auto by the labels.")
@@ -36,12 +38,15 @@ def show(as_json: bool, summary: dict[str, Any], table: RenderableType) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[int, int], None]]:
-    """Yield a function of (done, total) that drives a bar, or in a log a line for each tenth."""
+def progress_bar(unit: str = "epochs", *, log: bool = True) -> Iterator[Callable[..., None]]:
+    """Yield a function of (done, total) that drives a bar, or in a log a line for each tenth.
+
+    The total may be None. A third argument names the item in hand, and a new one starts afresh.
+    """
     console = Console(stderr=True)
     left = progress.TimeRemainingColumn()
     bar = progress.Progress(
-        progress.TextColumn("{task.description}"),
+        progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
         progress.TimeElapsedColumn(),
@@ -54,14 +59,21 @@ def progress_bar() -> Iterator[Callable[[int, int], None]]:
         refresh_per_second=2,
     )
     task = bar.add_task("Preparing", total=None)
-    logged = 0
+    logged, current = 0, ""
 
-    def update(done: int, total: int) -> None:
-        nonlocal logged
-        bar.update(task, description="Epochs", completed=done, total=total)
-        if not console.is_terminal and 10 * done // total > logged:
-            logged = 10 * done // total
-            console.print(f"{done}/{total} epochs, {left.render(bar.tasks[0])} left")
+    def update(done: float, total: float | None, item: str = "") -> None:
+        nonlocal logged, current
+        if item != current:
+            logged, current = 0, item
+            bar.reset(task)
+        done, total = round(done), total and max(round(total), round(done), 1)
+        prefix = f"{item}: " if item else ""
+        bar.update(task, description=prefix + unit.capitalize(), completed=done, total=total)
+        tenth = int(10 * done // total) if total else done // _UNKNOWN_TENTH
+        if log and not console.is_terminal and tenth > logged:
+            logged = tenth
+            line = f"{prefix}{done}/{total or '?'} {unit}, {left.render(bar.tasks[0])} left"
+            console.print(line, markup=False, soft_wrap=True)
 
     with bar:
         yield update

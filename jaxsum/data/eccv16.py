@@ -108,13 +108,18 @@ def save_dataset(dataset: Dataset, path: PathLike) -> None:
         if dataset.encoder:
             file.attrs["encoder"] = dataset.encoder
         for video in dataset:
-            group = file.create_group(video.key.replace("/", "_"))
-            arrays = {name: getattr(video, name) for name in _ARRAYS}
-            arrays |= {"n_steps": video.steps, "video_name": video.name}
-            if video.change_points is not None:
-                arrays["n_frame_per_seg"] = np.diff(video.change_points)[:, 0] + 1
-            if video.user_summary is not None:
-                arrays["user_summary"] = video.user_summary.astype(np.uint8)
-            for name, array in arrays.items():
-                if array is not None:
-                    group[name] = array
+            write_video(file, video)
+
+
+def write_video(file: h5py.File, video: Video) -> h5py.Group:
+    group = file.create_group(video.key.replace("/", "_"))
+    arrays = {name: getattr(video, name) for name in _ARRAYS}
+    arrays |= {"n_steps": video.steps, "video_name": video.name}
+    if video.change_points is not None:
+        arrays["n_frame_per_seg"] = np.diff(video.change_points)[:, 0] + 1
+    if video.user_summary is not None:
+        arrays["user_summary"] = video.user_summary.astype(np.uint8)
+    for name, array in arrays.items():
+        if array is not None:
+            group[name] = array
+    return group

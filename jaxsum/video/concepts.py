@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxsum.video.encoders import Encoder, Siglip, unit
+from jaxsum.query.features import unit_rows
+from jaxsum.video.encoders import Encoder, Siglip
 
 MATCH = 0.5
 _PROMPTS = ("{}", "a photo of {}")
@@ -17,7 +18,7 @@ _BEST_STEPS = 4
 def embed_concepts(encoder: Encoder, concepts: Sequence[str]) -> np.ndarray:
     assert isinstance(encoder, Siglip)
     texts = encoder.embed_texts([prompt.format(name) for name in concepts for prompt in _PROMPTS])
-    return unit(texts.reshape(len(concepts), len(_PROMPTS), -1).mean(axis=1))
+    return unit_rows(texts.reshape(len(concepts), len(_PROMPTS), -1).mean(axis=1))
 
 
 def concept_scores(

@@ -14,6 +14,7 @@ import numpy as np
 
 from jaxsum.data.files import PathLike, existing_file, read_document
 from jaxsum.errors import InputError
+from jaxsum.query.features import unit_rows
 from jaxsum.video import cache
 from jaxsum.video.options import DEFAULT_ENCODER, check_precision
 from jaxsum.video.weights import Tensors, model_file, weights_digest
@@ -38,10 +39,6 @@ def batches(items: np.ndarray) -> list[np.ndarray]:
     size = batch_size()
     padded = np.pad(items, [(0, -len(items) % size)] + [(0, 0)] * (items.ndim - 1))
     return np.split(padded, len(padded) // size)
-
-
-def unit(rows: np.ndarray) -> np.ndarray:
-    return rows / np.linalg.norm(rows, axis=-1, keepdims=True).clip(1e-12)
 
 
 class Encoder(ABC):
@@ -75,7 +72,9 @@ class Encoder(ABC):
     def embed_images(self, images: Sequence[np.ndarray]) -> np.ndarray:
         """Return unit-length features of RGB images."""
         prepared = np.stack([self.prepare(image) for image in images])
-        return unit(np.concatenate([self.program(x) for x in batches(prepared)])[: len(images)])
+        return unit_rows(
+            np.concatenate([self.program(x) for x in batches(prepared)])[: len(images)]
+        )
 
 
 class Siglip(Encoder):
@@ -166,7 +165,7 @@ class Siglip(Encoder):
         table = "text_model.embeddings.token_embedding.weight"
         rows = self._tensors.rows(table, self.tokenize(texts))
         tower = self._tower("text", "float32")
-        return unit(siglip.embed_texts(batches(rows), self._tensors.read, tower)[: len(texts)])
+        return unit_rows(siglip.embed_texts(batches(rows), self._tensors.read, tower)[: len(texts)])
 
     def logits(self, features: np.ndarray, texts: np.ndarray) -> np.ndarray:
         """Return the model's log-odds, `[images, texts]`, that a text is an image's caption."""

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxsum.query.features import unit_rows
 from jaxsum.video import cache
 from jaxsum.video.decode import RATE, Reader
-from jaxsum.video.encoders import Encoder, batch_size, batches, unit
+from jaxsum.video.encoders import Encoder, batch_size, batches
 
 Progress = Callable[[float, float | None], None]
 
@@ -100,7 +101,7 @@ class _Pass:
         if self.progress:
             self.progress(reader.duration, reader.duration)
         return Features(
-            unit(np.concatenate(rows))[np.cumsum(self.fresh) - 1],
+            unit_rows(np.concatenate(rows))[np.cumsum(self.fresh) - 1],
             np.array(self.picks),
             reader.times,
             reader.duration,

@@ -11,7 +11,7 @@ from jaxsum.errors import InputError
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
 PRECISIONS = ("auto", "float32", "bfloat16")
-MAX_CONCEPTS = 1000
+_MAX_CONCEPTS = 512
 _SECONDS = {"s": 1, "m": 60, "min": 60}
 
 
@@ -55,8 +55,8 @@ def parse_concepts(concepts: str | Sequence[str] | None) -> tuple[str, ...]:
         if not any(map(str.isalnum, name)):
             raise InputError(f"concept {name!r} has no letter or digit")
         found.setdefault(name.casefold(), name)
-    if len(found) > MAX_CONCEPTS:
-        raise InputError(f"{len(found):,} concepts are over the limit of {MAX_CONCEPTS:,}")
+    if len(found) > _MAX_CONCEPTS:
+        raise InputError(f"{len(found):,} concepts are over the limit of {_MAX_CONCEPTS:,}")
     return tuple(found.values())
 
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxsum.dpp import LowRank, sequence_map
+from jaxsum.query.features import unit_rows
 from jaxsum.video.concepts import MATCH
 from jaxsum.video.coverage import coverage_order
-from jaxsum.video.encoders import unit
 from jaxsum.video.pieces import Pieces
 
 _QUERY_SHARE = 2 / 3
@@ -45,7 +45,7 @@ def select(
         return np.ones(len(pieces), bool)
     if importance is not None:
         importance = (importance - importance.min()) / (np.ptp(importance) or 1)
-    chooser = _Chooser(unit(features).astype(np.float32), pieces, importance, learned)
+    chooser = _Chooser(unit_rows(features).astype(np.float32), pieces, importance, learned)
     shows = scores >= MATCH
     matches = shows.sum(axis=1) > 0
     chosen = np.zeros(len(pieces), bool)

@@ -1,0 +1,174 @@
+"""From video files, and perhaps labels, to an eccv16 dataset."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxsum.data import Video
+from jaxsum.data.files import PathLike, existing_file
+from jaxsum.data.labels import Labels, read_labels
+from jaxsum.errors import InputError, located
+from jaxsum.query import Lexicon
+from jaxsum.shots import kts
+from jaxsum.video.cache import file_digest
+from jaxsum.video.concepts import concept_scores, embed_concepts
+from jaxsum.video.encoders import Encoder, open_encoder
+from jaxsum.video.extra import require_video_extra
+from jaxsum.video.options import DEFAULT_ENCODER, parse_concepts
+from jaxsum.video.store import Record, Store
+
+_SUFFIXES = ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv"
+_CONCEPT_SHOT = 5.0  # seconds, as in the SH-DPP paper
+
+
+def extract(
+    videos: PathLike | Sequence[PathLike],
+    out: PathLike,
+    *,
+    labels: PathLike | None = None,
+    concepts: str | Sequence[str] | None = None,
+    max_shot: float | None = None,
+    encoder: PathLike | Encoder = DEFAULT_ENCODER,
+    precision: str = "auto",
+    reuse: bool = True,
+    progress: Callable[[Path, float, float | None], None] | None = None,
+) -> dict[str, Any]:
+    """Add videos to the dataset `out`, and return what `jaxsum extract --json` prints.
+
+    Videos that it holds already are kept. One that fails is listed under `failed`, and the
+    others go on.
+
+    Args:
+      videos: files, or folders of them.
+      labels: a label file, or a folder of them.
+      concepts: names to score each shot for, as `jaxsum train-query` needs.
+      max_shot: the longest shot in seconds. Unlimited by default, or 5 with `concepts`.
+      progress: called with a video, the seconds of it read, and those expected.
+    """
+    paths, names = _files(videos), parse_concepts(concepts)
+    if concepts is not None:
+        with located("the list of concepts"):
+            Lexicon(names)  # refuses now what train-query would refuse later
+    if max_shot is not None and not 0.5 <= max_shot < math.inf:
+        raise InputError(f"the longest shot is {max_shot} s, but must be at least 0.5")
+    max_shot = max_shot or (_CONCEPT_SHOT if names else None)
+    known = None if labels is None else read_labels(labels)
+    counts = Counter(_name(path) for path in paths)
+    if known and (repeated := [name for name, count in counts.items() if count > 1]):
+        raise InputError(f"two videos are named {repeated[0]}, so labels cannot tell them apart")
+    require_video_extra()
+    store = Store(Path(out))
+    encoder = open_encoder(encoder, precision, text=bool(names))
+    settings = {"encoder": encoder.name, "concepts": list(names), "max_shot": max_shot}
+    store.require(settings | {"labels": known is not None})
+
+    job = _Job(store, encoder, reuse, known, names, max_shot)
+    done, failed, notes = [], [], []
+    try:
+        for number, path in enumerate(paths, 1):
+            try:
+                digest = file_digest(path)
+                key = job.find(path, digest, is_only=counts[_name(path)] == 1)
+                if key is None:
+                    record, damage = job.make(path, digest, progress and partial(progress, path))
+                    notes += [f"{path} {damage}."] if damage else []
+            except (InputError, OSError) as error:
+                failed.append({"video": str(path), "error": str(error)})
+                continue
+            done.append(
+                {"video": str(path), "key": key or store.add(record, number), "new": key is None}
+            )
+    finally:
+        store.flush()
+    return {"out": str(out), **settings, "videos": done, "failed": failed, "notes": notes}
+
+
+def _files(given: PathLike | Sequence[PathLike]) -> list[Path]:
+    found: dict[Path, Path] = {}
+    for path in map(Path, [given] if isinstance(given, str | os.PathLike) else given):
+        if path.is_dir():
+            files = [p for p in sorted(path.glob("[!.]*")) if p.suffix.lower() in _SUFFIXES.split()]
+            if not files:
+                raise InputError(f"{path}: holds no video files")
+        else:
+            files = [existing_file(path)]
+        for file in files:
+            found.setdefault(file.absolute(), file)
+    if not found:
+        raise InputError("no videos were given")
+    return list(found.values())
+
+
+def _name(path: Path) -> str:
+    # A file's name need not be valid Unicode, but HDF5's text must be.
+    return path.stem.encode(errors="replace").decode()
+
+
+@dataclass
+class _Job:
+    store: Store
+    encoder: Encoder
+    reuse: bool
+    labels: Labels | None
+    concepts: Sequence[str]
+    max_shot: float | None
+
+    @cached_property
+    def _texts(self) -> np.ndarray:
+        from jaxsum.train.machine import compile_cache
+
+        with compile_cache():
+            return embed_concepts(self.encoder, self.concepts)
+
+    def find(self, path: Path, digest: str, *, is_only: bool) -> str | None:
+        """Return the key under which the store holds this video with these labels, if it does."""
+        same = {own: key for key, (name, own) in self.store.held.items() if name == _name(path)}
+        changed = f"in {self.store.path}; choose another --out"
+        if digest not in same:
+            if same and is_only:
+                raise InputError(f"{path}: is not the video of that name {changed}")
+            return None
+        if self.labels:
+            stored = self.store.read(same[digest])
+            if self._labelled(path, stored).video.labels_hash != stored.video.labels_hash:
+                raise InputError(f"{path}: its labels differ from those {changed}")
+        return same[digest]
+
+    def make(self, path: Path, digest: str, progress: Any) -> tuple[Record, str]:
+        from jaxsum.video.decode import RATE
+        from jaxsum.video.features import encode_video
+
+        if self.labels and not self.labels.has(path.stem):
+            raise InputError(f"{path}: has no labels in {self.labels.path}")
+        found = encode_video(path, self.encoder, reuse=self.reuse, progress=progress)
+        shots = kts(found.features, max_steps=int(self.max_shot * RATE) if self.max_shot else None)
+        frames = np.r_[found.picks[shots], len(found.times)]
+        video = Video(
+            _name(path),
+            found.features,
+            picks=found.picks,
+            n_frames=len(found.times),
+            change_points=np.c_[frames[:-1], frames[1:] - 1],
+            name=_name(path),
+        )
+        scores = None
+        if self.concepts:
+            scores = concept_scores(self.encoder, found.features, self._texts, shots)[1]
+        record = Record(video, digest, found.times, found.duration, scores)
+        return self._labelled(path, record), found.damage
+
+    def _labelled(self, path: Path, record: Record) -> Record:
+        if self.labels is None:
+            return record
+        video: Any = record.video
+        arrays = self.labels.for_video(
+            path.stem, record.times, record.duration, video.picks, video.change_points
+        )
+        return replace(record, video=replace(video, **{"user_scores": None} | arrays))

@@ -1,0 +1,90 @@
+"""What `summarize` returns."""
+
+import io
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from jaxsum.data.files import PathLike
+
+_THUMBNAIL_SIDE = 320
+
+
+class Segment(NamedTuple):
+    """The frames that start from `start` up to `end`, in seconds from the source's first frame."""
+
+    start: float
+    end: float
+    reason: Literal["query", "context"]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The chosen parts of a video.
+
+    Attributes:
+      duration: the source's length in seconds; `length` is the summary's.
+      budget: the most that `length` could have been.
+      unmatched: the concepts of `query` that nothing in the video matches.
+      notes: what the viewer should know, such as those concepts or damage to the file.
+      shots: when each shot starts.
+      curves: scores from 0 to 1 at each of `times`, for each concept and for a model's importance.
+    """
+
+    source: Path
+    duration: float
+    budget: float
+    segments: tuple[Segment, ...]
+    query: tuple[str, ...]
+    unmatched: tuple[str, ...]
+    notes: tuple[str, ...]
+    encoder: str
+    model: str | None
+    shots: np.ndarray = field(repr=False)
+    times: np.ndarray = field(repr=False)
+    curves: dict[str, np.ndarray] = field(repr=False)
+
+    @property
+    def length(self) -> float:
+        return sum(segment.end - segment.start for segment in self.segments)
+
+    def summary(self) -> dict[str, Any]:
+        """Return what `jaxsum summarize --json` prints."""
+        names = "duration", "length", "budget", "query", "unmatched", "notes", "encoder", "model"
+        return (
+            {"source": str(self.source)}
+            | {name: getattr(self, name) for name in names}
+            | {"segments": [segment._asdict() for segment in self.segments]}
+        )
+
+    def render(self, out: PathLike, *, progress: Callable[[int, int], None] | None = None) -> None:
+        """Write the segments, with their sound, to a new mp4."""
+        from jaxsum.video.render import render
+
+        render(self.source, [segment[:2] for segment in self.segments], out, progress=progress)
+
+    def thumbnails(self, rendered: PathLike) -> list[bytes]:
+        """Return a JPEG from the middle of each segment. `render`'s file is quicker to read."""
+        from jaxsum.video.decode import RATE, Reader
+
+        lengths = np.array([segment.end - segment.start for segment in self.segments])
+        wanted = np.round((lengths.cumsum() - lengths / 2) * RATE).tolist()
+        found: list[bytes] = []
+        with Reader(rendered) as reader:
+            for step, sample in enumerate(reader.samples()):
+                if step in wanted:
+                    found += [_jpeg(sample)] * wanted.count(step)
+        return found + [_jpeg(sample)] * (len(wanted) - len(found))
+
+
+def _jpeg(sample: Any) -> bytes:
+    from PIL import Image
+
+    scale = min(_THUMBNAIL_SIDE / max(sample.size), 1)
+    buffer = io.BytesIO()
+    size = tuple(max(round(scale * side), 1) for side in sample.size)
+    Image.fromarray(sample.image(size)).save(buffer, "JPEG", quality=80)
+    return buffer.getvalue()
