@@ -1,0 +1,172 @@
+"""The SigLIP encoder and the whole `jaxsum summarize` command, beside transformers.
+
+    python benchmarks/video_speed.py --moving film.webm --still camera.mp4
+
+Each command runs in a fresh process, with no cached features. The plain pipeline decodes, sends
+every sampled frame through float32 transformers, and embeds the query. It renders its best windows
+with jaxsum's code, so that both sides write a summary.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from jaxsum.query.features import unit_rows
+from jaxsum.video.decode import Reader
+from jaxsum.video.options import DEFAULT_ENCODER
+
+QUERY = "person"
+PEER_BATCH = 8
+
+
+def load_peer(name):
+    import torch
+    from transformers import AutoModel, AutoProcessor
+
+    torch.set_grad_enabled(False)
+    return AutoModel.from_pretrained(name).eval(), AutoProcessor.from_pretrained(name)
+
+
+def peer_features(model, pixels):
+    import torch
+
+    batches = pixels.to(model.dtype).split(PEER_BATCH)
+    found = torch.cat([model.vision_model(pixel_values=x).pooler_output for x in batches])
+    return torch.nn.functional.normalize(found.float()).numpy()
+
+
+def best_seconds(function, repeats):
+    """Return the result, the time of the first call, and the best of the later ones."""
+    times = []
+    for _ in range(repeats + 1):
+        began = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - began)
+    return result, times[0], min(times[1:])
+
+
+def time_encoders(options):
+    """Frames are resized beforehand on both sides."""
+    import torch
+
+    from jaxsum.video.encoders import Siglip, batches
+
+    with Reader(options.moving) as reader:
+        images = [sample.image() for sample in islice(reader.samples(), options.frames)]
+    model, processor = load_peer(options.encoder)
+    pixels = processor(images=images, return_tensors="pt").pixel_values
+    rows = {}
+    for name, dtype in (("float32", torch.float32), ("bfloat16", torch.bfloat16)):
+        model.to(dtype)
+        rows[f"transformers, {name}"] = best_seconds(
+            lambda: peer_features(model, pixels), options.repeats
+        )
+    for precision in ("float32", "auto"):
+        encoder = Siglip(options.encoder, precision)
+        prepared = batches(np.stack([encoder.prepare(image) for image in images]))
+        rows[f"jaxsum, {precision}"] = best_seconds(
+            lambda e=encoder, xs=prepared: unit_rows(np.concatenate([e.program(x) for x in xs])),
+            options.repeats,
+        )
+    (exact, _, full), (_, _, half), *_ = rows.values()
+    print(f"{len(images)} frames; auto is {encoder.precision}.\n")
+    print("| Encoder | Frames a second | First call | × float32 | × bfloat16 | Least cosine |")
+    print("|---|---|---|---|---|---|")
+    for name, (found, first, best) in rows.items():
+        cosine = np.vecdot(found[: len(images)], exact).min()
+        cells = f"{len(images) / best:.1f} | {first:.1f} s | {full / best:.2f} | {half / best:.2f}"
+        print(f"| {name} | {cells} | {cosine:.5f} |", flush=True)
+
+
+def plain_pipeline(video, name):
+    """Only time counts here, so the best 15% of 3-second windows stand in for a selection."""
+    import av
+    import torch
+
+    from jaxsum.video.render import render
+
+    model, processor = load_peer(name)
+
+    def frames():
+        with av.open(video) as container:
+            container.streams.video[0].thread_type = "AUTO"
+            due = 0.0
+            for frame in container.decode(video=0):
+                if frame.time >= due:
+                    due += 0.5
+                    yield frame.to_image()
+
+    features, images = [], frames()
+    while batch := list(islice(images, PEER_BATCH)):
+        pixels = processor(images=batch, return_tensors="pt").pixel_values
+        features.append(peer_features(model, pixels))
+    tokens = processor(text=[f"a photo of {QUERY}"], padding="max_length", return_tensors="pt")
+    text = torch.nn.functional.normalize(model.text_model(**tokens).pooler_output)
+    scores = np.concatenate(features) @ text.numpy()[0]
+    windows = scores[: len(scores) // 6 * 6].reshape(-1, 6).mean(axis=1)
+    best = np.sort(np.argsort(-windows)[: max(round(0.15 * len(windows)), 1)])
+    render(video, [(3.0 * n, 3.0 * n + 3) for n in best], "summary.mp4")
+
+
+def timed(words, cache):
+    # Moving the cache folder must not move the downloaded model.
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    environment = os.environ | {"XDG_CACHE_HOME": str(cache), "HF_HUB_CACHE": HF_HUB_CACHE}
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, *words], cwd=folder, env=environment, capture_output=True, text=True
+        )
+        if done.returncode:
+            raise RuntimeError(done.stderr)
+        return time.perf_counter() - began
+
+
+def time_commands(options):
+    print("\n| Footage | Plain pipeline | jaxsum, first ever | Programs cached | Second query |")
+    print("|---|---|---|---|---|")
+    for kind in ("moving", "still"):
+        video, encoder = str(getattr(options, kind).resolve()), ["--encoder", options.encoder]
+        ours = ["-m", "jaxsum", "summarize", video, *encoder, "--query"]
+        with tempfile.TemporaryDirectory() as name:
+            cache = Path(name)
+            plain = timed([str(Path(__file__).resolve()), "--plain", video, *encoder], cache)
+            cold = timed([*ours, QUERY], cache)
+            shutil.rmtree(cache / "jaxsum" / "features")
+            warm, again = timed([*ours, QUERY], cache), timed([*ours, "table"], cache)
+        cells = " | ".join(f"{s:.1f} s ({plain / s:.1f}×)" for s in (cold, warm))
+        print(f"| {kind} | {plain:.1f} s | {cells} | {again:.1f} s |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--moving", type=Path, help="a video in which every frame differs")
+    parser.add_argument("--still", type=Path, help="a video from a fixed camera")
+    parser.add_argument("--encoder", default=DEFAULT_ENCODER, help="a hub name or absolute path")
+    parser.add_argument("--frames", type=int, default=64, help="for timing the encoder")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--only", choices=("encoder", "command"))
+    parser.add_argument("--plain", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.plain:
+        return plain_pipeline(options.plain, options.encoder)
+    if not (options.moving and options.still):
+        parser.error("give --moving and --still")
+    if options.only != "command":
+        time_encoders(options)
+    if options.only != "encoder":
+        time_commands(options)
+    return None
+
+
+if __name__ == "__main__":
+    main()
