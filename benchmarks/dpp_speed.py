@@ -6,28 +6,19 @@ It uses the GPU if JAX has one; then so does PyTorch. Peers come from the `bench
 """
 
 import argparse
-import os
 import resource
-import statistics
-import sys
-import time
 from functools import partial
 
 import dpp_peers as peers
 import jax
 import numpy as np
 from matplotlib.figure import Figure
+from racing import level_the_field, race, timed
 
 from jaxsum import dpp
 
 rng = np.random.default_rng(0)
 TORCH_DEVICE = "cuda" if jax.default_backend() == "gpu" else "cpu"
-# Large buffers are reused rather than faulted in anew on each call, for every side alike.
-ENVIRONMENT = {
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(2**31),
-    "MALLOC_ARENA_MAX": "1",
-}
 
 
 def normal(*shape):
@@ -123,32 +114,6 @@ def same_frequencies(ours, theirs):
     return (abs(a - b) < 5 * np.sqrt((a + b) / len(theirs)) + 1e-3).all()
 
 
-def timed(function):
-    began = time.perf_counter()
-    result = jax.block_until_ready(function())
-    return time.perf_counter() - began, result
-
-
-def race(ours, others, agree):
-    """Return our first call's time, and each side's median over rounds taken in turn."""
-    first, answer = timed(ours)
-    times = {"jaxsum": []}
-    for name, function in others.items():
-        seconds, theirs = timed(function)
-        if not agree(answer, theirs):
-            raise AssertionError(f"{name} gives another answer")
-        times[name] = [seconds] if seconds > 1 else []
-    slow = {name for name in others if times[name]}
-    for _ in range(3):
-        for name, function in {"jaxsum": ours, **others}.items():
-            # The last side's threads spin for a while, and would slow this one.
-            time.sleep(0.15)
-            end = time.perf_counter() + 0.2
-            while name not in slow and time.perf_counter() < end:
-                times[name].append(timed(function)[0])
-    return first, {name: statistics.median(found) for name, found in times.items()}
-
-
 def scale():
     print("\n| Items | Likelihood, gradient | Greedy, k = 64 | Decompose, 10 samples | Peak |")
     print("|---" * 5 + "|")
@@ -179,11 +144,7 @@ def main():
     parser.add_argument("--only", nargs="+", default=["scale", *WORK], choices=["scale", *WORK])
     parser.add_argument("--figure", default="dpp_speed.png")
     options = parser.parse_args()
-    if os.environ.get("MALLOC_MMAP_MAX_") is None:
-        kept = {
-            name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")
-        }
-        os.execve(sys.executable, [sys.executable, *sys.argv], kept | ENVIRONMENT)
+    level_the_field()
     print(f"Synthetic kernels on {jax.devices()[0].device_kind}; jaxsum in float32.")
     # First, so that the peak memory is its own.
     if "scale" in options.only:

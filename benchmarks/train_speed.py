@@ -30,7 +30,8 @@ class JaxFolds:
     """The trainer as `cross_validate` builds it. Its time includes initialising the weights."""
 
     def __init__(self, name, dataset, splits, epochs):
-        from jaxsum.train import fit, machine
+        from jaxsum import machine
+        from jaxsum.train import fit
 
         batching, precision = MODELS[name], machine.fastest_precision()
         settings = Settings(
@@ -75,7 +76,7 @@ def product_rate():
     import jax
     import jax.numpy as jnp
 
-    from jaxsum.train.machine import fastest_precision
+    from jaxsum.machine import fastest_precision
 
     precision = fastest_precision()
     size = 1024 if jax.default_backend() == "cpu" else 8192

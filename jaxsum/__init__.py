@@ -8,7 +8,7 @@ from typing import Any
 
 __version__ = "0.1.0"
 
-_MODULES = ("data", "dpp", "metrics", "models", "perturb", "shots")
+_MODULES = ("data", "dpp", "metrics", "models", "perturb", "query", "shots")
 _HOMES = {
     "InputError": "errors",
     "compare": "train.compare",
@@ -23,6 +23,7 @@ _HOMES = {
     "save_curves": "report.curves",
     "sample_dataset": "data.sample",
     "summarize": "video.summarize",
+    "train_query": "query.train",
 }
 __all__ = [*_MODULES, *_HOMES]
 

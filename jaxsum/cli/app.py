@@ -2,17 +2,20 @@
 
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from jaxsum import __version__
+from jaxsum.cli.query import train_query
 from jaxsum.cli.results import compare, evaluate, predict
 from jaxsum.cli.train import train
 from jaxsum.cli.video import extract, summarize
 from jaxsum.errors import InputError
+from jaxsum.options import QUERY_METHODS
 
-_LIST_OPTIONS = ("--perturb", "--splits")
+_LIST_OPTIONS = ("--perturb", "--splits", "--method")
 
 app = typer.Typer(
     help="Video summarization in JAX.",
@@ -22,7 +25,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (summarize, extract, train, predict, evaluate, compare):
+for command in (summarize, extract, train, train_query, predict, evaluate, compare):
     app.command()(command)
 
 
@@ -50,7 +53,11 @@ def _spread_lists(words: Sequence[str]) -> list[str]:
     spread: list[str] = []
     option = None
     for word in words:
-        if word.startswith("-") or word.lower().endswith((".h5", ".hdf5")):
+        is_data = word.lower().endswith((".h5", ".hdf5", ".zip"))
+        # A folder may follow the methods, and another may be named after one of them.
+        if option == "--method" and spread[-1] != option and word.lower() not in QUERY_METHODS:
+            is_data |= Path(word).is_dir()
+        if word.startswith("-") or is_data:
             name = word.partition("=")[0]
             option = name if name in _LIST_OPTIONS else None
         elif option and spread[-1] != option:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -22,6 +24,19 @@ Data = Annotated[
     list[str] | None,
     typer.Argument(metavar="[DATA.h5]...", help="eccv16 files. Without any, the synthetic sample."),
 ]
+
+
+Out = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="RUN", help="The run folder to write or resume.", show_default="a new one in runs/"
+    ),
+]
+
+
+def new_folder(data: str | Path | None, model: str) -> Path:
+    stem = f"{Path(data).absolute().stem if data else 'sample'}-{model.strip().lower()}"
+    return next(path for n in count(1) if not (path := Path(f"runs/{stem}-{n}")).exists())
 
 
 def load(data: list[str] | None) -> Any:

@@ -1,13 +1,12 @@
 """`jaxsum train`."""
 
-from itertools import count
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 import jaxsum
-from jaxsum.cli.terminal import Data, Json, Recipe, load, progress_bar, show
+from jaxsum.cli.terminal import Data, Json, Out, Recipe, load, new_folder, progress_bar, show
 from jaxsum.train.settings import MODELS, PERTURBATIONS
 
 
@@ -31,14 +30,7 @@ def train(
         str, Option(help="Choose the epoch on val videos, on test videos (optimistic), or last.")
     ] = "val",
     seed: Annotated[int, Option(help="Seeds folds, weights, order and dropout.")] = 0,
-    out: Annotated[
-        Path | None,
-        Option(
-            metavar="RUN",
-            help="The run folder to write or resume.",
-            show_default="a new one in runs/",
-        ),
-    ] = None,
+    out: Out = None,
     batching: Annotated[
         str | None,
         Option(help="video, or random steps.", show_default="steps for mlp and vasnet, else video"),
@@ -55,9 +47,7 @@ def train(
 ) -> None:
     """Cross-validate an importance model, and save its weights and results."""
     dataset = load(data)
-    if out is None:
-        stem = f"{Path(data[0]).stem if data else 'sample'}-{model.strip().lower()}"
-        out = next(path for n in count(1) if not (path := Path(f"runs/{stem}-{n}")).exists())
+    out = out or new_folder(data[0] if data else None, model)
     with progress_bar() as progress:
         result = jaxsum.cross_validate(
             model,

@@ -41,13 +41,13 @@ class Video:
 
     def __post_init__(self) -> None:
         with located(self.key):
-            self.features = _numbers("features", self.features, 2, np.float32)
-            self.gtscore = _numbers("gtscore", self.gtscore, 1, np.float32)
-            self.picks = _numbers("picks", self.picks, 1, np.int64)
-            self.change_points = _numbers("change_points", self.change_points, 2, np.int64)
-            self.user_scores = _numbers("user_scores", self.user_scores, 2, np.float32)
-            self.user_summary = _numbers("user_summary", self.user_summary, 2, np.bool_)
-            frames = _numbers("n_frames", self.n_frames, 0, np.int64)
+            self.features = numbers("features", self.features, 2, np.float32)
+            self.gtscore = numbers("gtscore", self.gtscore, 1, np.float32)
+            self.picks = numbers("picks", self.picks, 1, np.int64)
+            self.change_points = numbers("change_points", self.change_points, 2, np.int64)
+            self.user_scores = numbers("user_scores", self.user_scores, 2, np.float32)
+            self.user_summary = numbers("user_summary", self.user_summary, 2, np.bool_)
+            frames = numbers("n_frames", self.n_frames, 0, np.int64)
             self.n_frames = None if frames is None else int(frames)
             # Hashed as given, so that the video is known again in a file without its labels.
             self._given_features = self.features
@@ -70,11 +70,11 @@ class Video:
 
     @cached_property
     def features_hash(self) -> str:
-        return _digest(self._given_features)
+        return digest(self._given_features)
 
     @cached_property
     def labels_hash(self) -> str:
-        return _digest(
+        return digest(
             self.gtscore, self.picks, self.change_points, self.user_scores, self.user_summary
         )
 
@@ -161,7 +161,7 @@ def _tiled(shots: np.ndarray, frames: int) -> np.ndarray:
     return np.stack([starts[:-1], starts[1:] - 1], axis=1)
 
 
-def _numbers(name: str, values: object, ndim: int, dtype: type) -> np.ndarray | None:
+def numbers(name: str, values: object, ndim: int, dtype: type) -> np.ndarray | None:
     """Return `values` as a finite array of this rank and type, or say what is wrong."""
     if values is None:
         return None
@@ -187,13 +187,13 @@ def _numbers(name: str, values: object, ndim: int, dtype: type) -> np.ndarray | 
     return array.astype(dtype, copy=False)
 
 
-def _digest(*arrays: np.ndarray | None) -> str:
-    digest = hashlib.sha256()
+def digest(*arrays: np.ndarray | None) -> str:
+    hasher = hashlib.sha256()
     for array in arrays:
-        digest.update(str(None if array is None else array.shape).encode())
+        hasher.update(str(None if array is None else array.shape).encode())
         if array is not None:
-            digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()[:16]
+            hasher.update(np.ascontiguousarray(array).data)
+    return hasher.hexdigest()[:16]
 
 
 @dataclass(eq=False, repr=False)

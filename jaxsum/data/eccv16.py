@@ -66,7 +66,7 @@ def _read(path: Path, prefix: str) -> Dataset:
                 videos = [
                     Video(
                         prefix + key,
-                        name=_text(groups[key]["video_name"][()])
+                        name=as_text(groups[key]["video_name"][()])
                         if "video_name" in groups[key]
                         else None,
                         **{name: array[()] for name, array in found.items()},
@@ -74,7 +74,7 @@ def _read(path: Path, prefix: str) -> Dataset:
                     for key, found in arrays.items()
                     if found or key.lower().startswith("video")
                 ]
-                encoder = _text(file.attrs["encoder"]) if "encoder" in file.attrs else None
+                encoder = as_text(file.attrs["encoder"]) if "encoder" in file.attrs else None
                 synthetic = bool(file.attrs.get("synthetic", False))
         except (OSError, KeyError, RuntimeError) as error:
             raise InputError(f"not a readable HDF5 file ({error})") from None
@@ -94,7 +94,7 @@ def _natural(key: str) -> list[str | int]:
     return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", key))]
 
 
-def _text(value: object) -> str:
+def as_text(value: object) -> str:
     parts = np.ravel(np.asarray(value)).tolist()
     return "".join(p.decode(errors="replace") if isinstance(p, bytes) else str(p) for p in parts)
 

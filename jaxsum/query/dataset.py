@@ -8,8 +8,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from jaxsum.data.dataset import _digest as digest
-from jaxsum.data.dataset import _numbers as numbers
+from jaxsum.data.dataset import digest, numbers
 from jaxsum.errors import InputError, located
 from jaxsum.text import words
 

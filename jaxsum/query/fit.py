@@ -12,12 +12,12 @@ import optax
 from jax import lax
 from jaxtyping import Array
 
+from jaxsum import machine
 from jaxsum.dpp.kernels import matmul
 from jaxsum.query.objective import log_likelihood
 from jaxsum.query.references import Task
 from jaxsum.query.settings import Settings
 from jaxsum.query.terms import Terms, make_terms
-from jaxsum.train import machine
 
 # Summaries hold more shots than the rank, so only the diagonal keeps them possible.
 JITTER_FLOOR = 1e-4

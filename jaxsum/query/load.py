@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from jaxsum.data import eccv16
-from jaxsum.data.dataset import _numbers as numbers
+from jaxsum.data.dataset import numbers
 from jaxsum.data.files import PathLike
 from jaxsum.errors import InputError, located
 from jaxsum.query import parse
@@ -168,7 +168,7 @@ def _from_h5(path: Path) -> QueryDataset:
     with located(path), h5py.File(path) as file:
         if "concepts" not in file.attrs:
             raise InputError("has no concept scores; make it with jaxsum extract --concepts")
-        concepts = Lexicon([eccv16._text(name) for name in file.attrs["concepts"]])
+        concepts = Lexicon([eccv16.as_text(name) for name in file.attrs["concepts"]])
         for video in dataset:
             group, shots = file[video.key], video.change_points
             if "concept_scores" not in group or shots is None or video.features is None:
@@ -179,6 +179,7 @@ def _from_h5(path: Path) -> QueryDataset:
                 np.add.reduceat(u, shots[:, 0], dtype=int) * 2 > np.diff(shots)[:, 0] for u in users
             ]
             context = context_features(video.features, video.shot_ids)
+            context = np.pad(context, [(0, len(shots) - len(context)), (0, 0)])
             summaries = [np.flatnonzero(mask) for mask in chosen if mask.any()]
             videos.append(
                 Shots(video.key, group["concept_scores"][()], context, summaries=summaries)

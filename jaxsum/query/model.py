@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxsum.options import within
 from jaxsum.query.dataset import MAX_SHOTS, Lexicon, Query, QueryLike, Shots, check_width
-from jaxsum.train.settings import within
 
 
 class Summary(NamedTuple):

@@ -61,7 +61,9 @@ def scores(text: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
     Rows of one shot are averaged first, and then a concept takes the best of its detectors.
     """
     rows = read_rows(text)
-    first = next((n for n, (_, cells) in enumerate(rows) if _is_number(cells[-1])), 0)
+    first = next(
+        (n for n, (_, cells) in enumerate(rows) if 2 * sum(map(_is_number, cells)) >= len(cells)), 0
+    )
     if first == 0:
         raise InputError("needs a row of concept names, then a row of scores for each shot")
     # Rows above the names are titles. The widest one is taken, in case a row of units follows.

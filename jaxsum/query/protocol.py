@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import count
 
+from jaxsum import machine
 from jaxsum.query import methods
 from jaxsum.query.dataset import QueryDataset
 from jaxsum.query.dpp_model import DppModel
@@ -11,7 +12,6 @@ from jaxsum.query.fit import Fitter
 from jaxsum.query.references import Annotated, make_task
 from jaxsum.query.run import Outcome, QueryRun
 from jaxsum.query.settings import LAYERS, TOLD_LENGTH
-from jaxsum.train import machine
 
 
 @machine.compile_cache()

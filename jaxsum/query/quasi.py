@@ -18,7 +18,7 @@ from jaxsum.query.features import detector_scores, padded_size, unit_rows
 from jaxsum.query.model import Model
 from jaxsum.query.references import Task, few
 
-_SEGMENT, _ATOMS, _PENALTY, _STEPS = 10, 32, 0.5, 30
+_SEGMENT, _ATOMS, _PENALTY, _STEPS = 10, 32, 0.15, 30
 
 
 def group_sparse_code(x: Array, atoms: Array, penalty: float, steps: int) -> Array:

@@ -10,9 +10,9 @@ import numpy as np
 from jaxsum.data import folders
 from jaxsum.data.files import PathLike, read_document, to_json, write_json
 from jaxsum.errors import InputError
+from jaxsum.options import QUERY_METHODS, choose
 from jaxsum.query.dataset import Lexicon, QueryDataset
-from jaxsum.query.settings import METHODS, TOLD_LENGTH, Settings
-from jaxsum.train.settings import choose
+from jaxsum.query.settings import TOLD_LENGTH, Settings
 
 if TYPE_CHECKING:
     from jaxsum.query.model import Model
@@ -55,7 +55,7 @@ class QueryRun:
         """Return the model trained on all videos, or the one that never saw `held_out`."""
         from jaxsum.query.methods import model_class
 
-        method, name = choose("method", method, METHODS), self.folder or "the run"
+        method, name = choose("method", method, QUERY_METHODS), self.folder or "the run"
         if method not in self.outcomes:
             raise InputError(f"{name}: has no {method} model, only {', '.join(self.outcomes)}")
         places = {key: n for n, fold in enumerate(self.folds) for key in fold} | {None: -1}

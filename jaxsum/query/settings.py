@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jaxsum.errors import InputError
+from jaxsum.options import QUERY_METHODS, choose, within
 from jaxsum.query.dataset import MAX_SHOTS, QueryDataset
-from jaxsum.train.settings import choose, within
 
 # The layers of each DPP model, from the top.
 LAYERS = {"sh-dpp": ("z", "y"), "seq-dpp": ("seq",), "dpp": ("dpp",)}
 # As in the paper, these baselines are given each reference's length.
 TOLD_LENGTH = ("uniform", "ranking", "submod")
-METHODS = (*TOLD_LENGTH, "quasi", "dpp", "seq-dpp", "sh-dpp", "best")
 REFERENCES = ("oracle", "patient", "impatient")
 PENALTIES = (0.01, 0.1, 1.0)
 # As many as the UT Egocentric annotations have for each video.
@@ -24,7 +23,7 @@ _MAX_LEAVE_ONE_OUT = 5
 class Settings:
     """All that decides a run's result, besides the data. docs/queries.md explains each."""
 
-    methods: Sequence[str] = METHODS
+    methods: Sequence[str] = QUERY_METHODS
     references: str | None = None
     queries: int | str | None = None
     test_concepts: int = 2
@@ -40,8 +39,10 @@ class Settings:
 
     def __post_init__(self) -> None:
         names = [self.methods] if isinstance(self.methods, str) else self.methods
-        asked = {choose("method", name, METHODS) for text in names for name in text.split(",")}
-        self.methods = [name for name in METHODS if name in asked or not asked]
+        asked = {
+            choose("method", name, QUERY_METHODS) for text in names for name in text.split(",")
+        }
+        self.methods = [name for name in QUERY_METHODS if name in asked or not asked]
         if self.references is not None:
             self.references = choose("references", self.references, REFERENCES)
         self.queries = _count_or("all", "queries", self.queries, 100_000)

@@ -13,10 +13,11 @@ from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.data.files import PathLike
 from jaxsum.data.splits import parse_split
 from jaxsum.errors import InputError, located
+from jaxsum.options import PRECISIONS, choose, within
 from jaxsum.train import settings as options
 from jaxsum.train.recipes import check_recipe
 from jaxsum.train.results import Result
-from jaxsum.train.settings import CUSTOM, Settings, choose, parse_perturbation, within
+from jaxsum.train.settings import CUSTOM, Settings, parse_perturbation
 
 if TYPE_CHECKING:
     import optax
@@ -86,7 +87,7 @@ def cross_validate(
     batching = choose(
         "batching", batching or options.MODELS.get(name, "video"), options.BATCH_SIZES
     )
-    precision = choose("precision", precision, options.PRECISIONS)
+    precision = choose("precision", precision, PRECISIONS)
     if name == CUSTOM and (hidden is not None or precision != "auto"):
         raise InputError("hidden and precision are for named models; set them on the module")
     if optimizer is not None and learning_rate is not None:

@@ -11,8 +11,9 @@ from jaxsum.data import Scores, Video, read_scores
 from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.data.files import PathLike
 from jaxsum.errors import InputError
+from jaxsum.options import choose
 from jaxsum.train import recipes
-from jaxsum.train.settings import RECIPES, choose
+from jaxsum.train.settings import RECIPES
 
 METRICS = ("kendall", "spearman", "f_score")
 Metrics = dict[str, float | None]
@@ -137,7 +138,7 @@ def evaluate(
     checked = {key: _checked(dataset[key], given.scores[written]) for written, key in keys.items()}
     videos = [video for video in dataset if video.key in checked]
 
-    from jaxsum.train.machine import compile_cache
+    from jaxsum.machine import compile_cache
 
     with compile_cache():
         each = {v.key: measure(v, checked[v.key], recipes.recipe_for(v, recipe)) for v in videos}

@@ -13,10 +13,11 @@ import numpy as np
 import optax
 from flax import linen as nn
 
+from jaxsum import machine
 from jaxsum.data import Dataset, Split
 from jaxsum.errors import InputError
 from jaxsum.perturb import Perturbation, compose
-from jaxsum.train import builtin, folder, machine, recipes
+from jaxsum.train import builtin, folder, recipes
 from jaxsum.train.evaluate import baselines, measure
 from jaxsum.train.optimize import mean_squared_error, paper_optimizer
 from jaxsum.train.results import DataInfo, Fold, Result

@@ -45,7 +45,7 @@ def predict(run: Result | PathLike, dataset: DatasetLike, model: nn.Module | Non
     seen = among("train", "val")
     always_seen = seen.all(axis=0)
 
-    from jaxsum.train.machine import compile_cache
+    from jaxsum.machine import compile_cache
 
     with compile_cache():
         scores = _mean_scores(run, dataset, model, folds, ~seen | always_seen)
@@ -88,7 +88,8 @@ def _mean_scores(
 ) -> dict:
     import jax
 
-    from jaxsum.train import builtin, machine
+    from jaxsum import machine
+    from jaxsum.train import builtin
     from jaxsum.train.mapping import score_videos, scoring_program
     from jaxsum.train.schedule import Schedule
     from jaxsum.train.source import InMemory

@@ -1,11 +1,10 @@
 """The options of a cross-validation, checked without loading JAX."""
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass
-from difflib import get_close_matches
 
 from jaxsum.errors import InputError
+from jaxsum.options import choose
 
 # Each built-in model, with the batching that the paper gives it.
 MODELS = {"mlp": "steps", "vasnet": "steps", "vasnet-pe": "video", "pgl-sum": "video"}
@@ -13,25 +12,9 @@ BATCH_SIZES = {"video": 1, "steps": 128}
 SHOT_PERTURBATIONS = ("intra-shot", "neighbour-shots", "any-shot")
 PERTURBATIONS = ("flip", "fixed-segments", *SHOT_PERTURBATIONS)
 SELECTIONS = ("val", "test", "last")
-PRECISIONS = ("auto", "float32", "bfloat16")
 RECIPES = ("auto", "tvsum", "summe", "gtscore")
 MAPPINGS = ("auto", "vmap", "threads")
 CUSTOM = "custom"
-
-
-def choose(option: str, value: str, choices: Collection[str]) -> str:
-    """Return the choice that `value` spells, in any letter case and with - or _."""
-    spelt = str(value).strip().lower().replace("_", "-")
-    if spelt not in choices:
-        hint = "".join(f" (did you mean {near}?)" for near in get_close_matches(spelt, choices, 1))
-        raise InputError(f"unknown {option} {value!r}{hint}; choose from {', '.join(choices)}")
-    return spelt
-
-
-def within(option: str, value: int, low: int, high: int) -> int:
-    if not low <= value <= high or value != int(value):
-        raise InputError(f"{option} must be a whole number from {low} to {high:,}, not {value}")
-    return int(value)
 
 
 def parse_perturbation(text: str) -> tuple[str, float]:

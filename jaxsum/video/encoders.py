@@ -14,9 +14,10 @@ import numpy as np
 
 from jaxsum.data.files import PathLike, existing_file, read_document
 from jaxsum.errors import InputError
+from jaxsum.options import PRECISIONS, choose
 from jaxsum.query.features import unit_rows
 from jaxsum.video import cache
-from jaxsum.video.options import DEFAULT_ENCODER, check_precision
+from jaxsum.video.options import DEFAULT_ENCODER
 from jaxsum.video.weights import Tensors, model_file, weights_digest
 
 if TYPE_CHECKING:
@@ -81,7 +82,7 @@ class Siglip(Encoder):
     """SigLIP in the layout of transformers, by hub name or from a folder."""
 
     def __init__(self, model: str = DEFAULT_ENCODER, precision: str = "auto") -> None:
-        self._model, self._precision = model, check_precision(precision)
+        self._model, self._precision = model, choose("precision", precision, PRECISIONS)
         self._config = self._document("config.json")
         if (kind := self._config.get("model_type")) != "siglip":
             raise InputError(f"{model}: is a model of type {kind}, not siglip")
@@ -118,7 +119,7 @@ class Siglip(Encoder):
 
     @property
     def precision(self) -> Any:
-        from jaxsum.train.machine import fastest_precision
+        from jaxsum.machine import fastest_precision
 
         return fastest_precision() if self._precision == "auto" else self._precision
 
@@ -205,7 +206,7 @@ def open_encoder(
     source: PathLike | Encoder = DEFAULT_ENCODER, precision: str = "auto", *, text: bool = False
 ) -> Encoder:
     """Open SigLIP by hub name or folder, or GoogLeNet by file. `text` asks for a text tower."""
-    check_precision(precision)
+    choose("precision", precision, PRECISIONS)
     if not isinstance(source, Encoder):
         path = Path(source)
         if path.is_dir():

@@ -122,7 +122,7 @@ class _Job:
 
     @cached_property
     def _texts(self) -> np.ndarray:
-        from jaxsum.train.machine import compile_cache
+        from jaxsum.machine import compile_cache
 
         with compile_cache():
             return embed_concepts(self.encoder, self.concepts)

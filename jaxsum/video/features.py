@@ -148,7 +148,7 @@ class _Pass:
                 self.progress(done, self.reader.expected_duration)
 
     def _encode(self) -> list[np.ndarray]:
-        from jaxsum.train.machine import compile_cache
+        from jaxsum.machine import compile_cache
 
         rows: list[np.ndarray] = []
         images = self._images()

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from jaxsum.errors import InputError
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
-PRECISIONS = ("auto", "float32", "bfloat16")
 _MAX_CONCEPTS = 512
 _SECONDS = {"s": 1, "m": 60, "min": 60}
 
@@ -58,12 +57,6 @@ def parse_concepts(concepts: str | Sequence[str] | None) -> tuple[str, ...]:
     if len(found) > _MAX_CONCEPTS:
         raise InputError(f"{len(found):,} concepts are over the limit of {_MAX_CONCEPTS:,}")
     return tuple(found.values())
-
-
-def check_precision(precision: str) -> str:
-    if precision not in PRECISIONS:
-        raise InputError(f"precision {precision!r}: choose from {', '.join(PRECISIONS)}")
-    return precision
 
 
 def check_folder(path: Path) -> None:

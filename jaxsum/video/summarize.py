@@ -66,7 +66,7 @@ def summarize(
         curves["importance"] = run.scores(features)
         importance = pieces.means(curves["importance"])
 
-    from jaxsum.train.machine import compile_cache
+    from jaxsum.machine import compile_cache
     from jaxsum.video.select import select
 
     with compile_cache():

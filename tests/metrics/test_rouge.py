@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rouge_metric import PerlRouge, PyRouge
 
+from benchmarks.query_peers import greedy_oracle
 from jaxsum.metrics import Sentences, oracle_summary, rouge_su
 
 PEER = PyRouge(rouge_n=(), rouge_l=False, rouge_su=True, skip_gap=4)
@@ -47,16 +48,5 @@ def test_rouge_su_matches_the_perl_script(tmp_path):
     st.lists(st.lists(st.integers(0, 11), unique=True, max_size=7), min_size=1, max_size=3),
 )
 def test_the_oracle_is_the_plain_greedy_search(sentences, summaries):
-    def total(shots):
-        ours, *theirs = (" ".join(sentences[i] for i in sorted(s)) for s in [shots, *summaries])
-        return round(sum(peer(ours, text)["f"] for text in theirs), 12)
-
-    chosen = []
-    while rest := [shot for shot in range(12) if shot not in chosen]:
-        best = max(rest, key=lambda shot: total([*chosen, shot]))
-        if total([*chosen, best]) <= total(chosen):
-            break
-        chosen.append(best)
-    np.testing.assert_array_equal(
-        oracle_summary(Sentences.of(sentences), summaries), sorted(chosen)
-    )
+    expected = greedy_oracle([sentence.split() for sentence in sentences], summaries)
+    np.testing.assert_array_equal(oracle_summary(Sentences.of(sentences), summaries), expected)
