@@ -34,7 +34,7 @@ def prepare(dataset, kind):
     fitter = Fitter(LAYERS, tasks, query.Settings(penalties=[0.1], restarts=1))
     fitted = [fitter.fit(layer, [frozenset()], lambda: None)[0] for layer in LAYERS]
     weights, jitter, *_ = map(np.array, zip(*fitted, strict=True))
-    arrays = {"weights": weights, "jitter": jitter, "segment": np.array(10)}
+    arrays = {"weights": weights, "jitter": jitter, "segment": np.array(10), "beam": np.array(1)}
     return tasks, fitter, calibrate(DppModel("sh-dpp", dataset.concepts, arrays), tasks)
 
 

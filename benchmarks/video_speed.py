@@ -14,12 +14,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from jaxsum.query.features import unit_rows
 from jaxsum.video.decode import Reader
 from jaxsum.video.options import DEFAULT_ENCODER
 
@@ -57,7 +57,7 @@ def time_encoders(options):
     """Frames are resized beforehand on both sides."""
     import torch
 
-    from jaxsum.video.encoders import Siglip, batches
+    from jaxsum.video.encoders import Siglip
 
     with Reader(options.moving) as reader:
         images = [sample.image() for sample in islice(reader.samples(), options.frames)]
@@ -71,10 +71,9 @@ def time_encoders(options):
         )
     for precision in ("float32", "auto"):
         encoder = Siglip(options.encoder, precision)
-        prepared = batches(np.stack([encoder.prepare(image) for image in images]))
+        prepared = [encoder.prepare(image) for image in images]
         rows[f"jaxsum, {precision}"] = best_seconds(
-            lambda e=encoder, xs=prepared: unit_rows(np.concatenate([e.program(x) for x in xs])),
-            options.repeats,
+            partial(encoder.embed_prepared, prepared), options.repeats
         )
     (exact, _, full), (_, _, half), *_ = rows.values()
     print(f"{len(images)} frames; auto is {encoder.precision}.\n")

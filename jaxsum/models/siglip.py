@@ -109,8 +109,9 @@ def _layer(x: Float[Array, "batch tokens width"], weights: Weights, tower: Tower
     q, k, v = qkv.reshape(batch, tokens, 3, tower.heads, size).transpose(2, 0, 3, 1, 4)
     logits = matmul(q * size**-0.5, k, precision, transpose_b=True)
     odds = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
-    # Dividing after the product touches a third as many numbers.
-    mixed = matmul(odds, v, precision) / odds.sum(axis=-1, keepdims=True)
+    # A column of ones makes the product sum the odds too, which saves two passes over them.
+    mixed = matmul(odds, jnp.pad(v, [(0, 0)] * 3 + [(0, 1)], constant_values=1), precision)
+    mixed = mixed[..., :-1] / mixed[..., -1:]
     x = x + _linear(mixed.swapaxes(1, 2).reshape(-1, width), weights["out"], precision)
     return _mlp(x, weights, tower).reshape(batch, tokens, width)
 

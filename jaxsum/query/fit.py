@@ -95,7 +95,9 @@ class Fitter:
     def __init__(self, layers: Sequence[str], tasks: Sequence[Task], settings: Settings) -> None:
         self.layers, self.count, self.settings = list(layers), len(tasks), settings
         self.together = machine.fastest_mapping() == "vmap"
-        terms, self.counts = make_terms(layers, tasks, settings.segment, 256)
+        # On a CPU, a block must fit in the cache; an accelerator needs large ones to keep busy.
+        block = 4096 if self.together else 128
+        terms, self.counts = make_terms(layers, tasks, settings.segment, block)
         self.terms = jax.device_put(terms)
         self.grid = list(product(settings.penalties, range(settings.restarts)))
 

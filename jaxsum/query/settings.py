@@ -13,7 +13,7 @@ LAYERS = {"sh-dpp": ("z", "y"), "seq-dpp": ("seq",), "dpp": ("dpp",)}
 # As in the paper, these baselines are given each reference's length.
 TOLD_LENGTH = ("uniform", "ranking", "submod")
 REFERENCES = ("oracle", "patient", "impatient")
-PENALTIES = (0.01, 0.1, 1.0)
+PENALTIES = (0.01, 0.1, 1.0, 10.0, 100.0)
 # As many as the UT Egocentric annotations have for each video.
 BUILT_QUERIES = 45
 _MAX_LEAVE_ONE_OUT = 5

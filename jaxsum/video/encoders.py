@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 import string
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 _DEFAULT_DIGEST = "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8"
 # On a CPU, larger batches leave the cache and map fresh memory on each call.
-_CPU_BATCH, _ACCELERATOR_BATCH = 4, 64
+_CPU_BATCH, _ACCELERATOR_BATCH = 6, 64
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -70,12 +71,21 @@ class Encoder(ABC):
         """The network, as a function of a batch of prepared frames. Its weights load here."""
         return self._load()
 
-    def embed_images(self, images: Sequence[np.ndarray]) -> np.ndarray:
+    def embed_prepared(self, frames: Iterable[np.ndarray]) -> np.ndarray:
+        """Return unit-length features of prepared frames, taking them only as they are needed."""
+        program, frames = self.program, iter(frames)
+        rows, count = [], 0
+        while batch := list(islice(frames, batch_size())):
+            rows.append(program(batches(np.stack(batch))[0]))
+            count += len(batch)
+            # Waiting for the batch before this one keeps the device busy and its queue short.
+            if len(rows) > 1:
+                rows[-2] = np.array(rows[-2])
+        return unit_rows(np.concatenate(rows)[:count])
+
+    def embed_images(self, images: Iterable[np.ndarray]) -> np.ndarray:
         """Return unit-length features of RGB images."""
-        prepared = np.stack([self.prepare(image) for image in images])
-        return unit_rows(
-            np.concatenate([self.program(x) for x in batches(prepared)])[: len(images)]
-        )
+        return self.embed_prepared(map(self.prepare, images))
 
 
 class Siglip(Encoder):

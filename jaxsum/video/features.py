@@ -6,15 +6,13 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
-from jaxsum.query.features import unit_rows
 from jaxsum.video import cache
 from jaxsum.video.decode import RATE, Reader
-from jaxsum.video.encoders import Encoder, batch_size, batches
+from jaxsum.video.encoders import Encoder
 
 Progress = Callable[[float, float | None], None]
 
@@ -101,7 +99,7 @@ class _Pass:
         if self.progress:
             self.progress(reader.duration, reader.duration)
         return Features(
-            unit_rows(np.concatenate(rows))[np.cumsum(self.fresh) - 1],
+            rows[np.cumsum(self.fresh) - 1],
             np.array(self.picks),
             reader.times,
             reader.duration,
@@ -147,16 +145,8 @@ class _Pass:
             if self.progress:
                 self.progress(done, self.reader.expected_duration)
 
-    def _encode(self) -> list[np.ndarray]:
+    def _encode(self) -> np.ndarray:
         from jaxsum.machine import compile_cache
 
-        rows: list[np.ndarray] = []
-        images = self._images()
         with compile_cache():
-            program = self.encoder.program
-            while batch := list(islice(images, batch_size())):
-                rows.append(program(batches(np.stack(batch))[0]))
-                # Waiting for the batch before this one keeps the device busy and its queue short.
-                if len(rows) > 1:
-                    rows[-2] = np.array(rows[-2])
-        return rows
+            return self.encoder.embed_prepared(self._images())
