@@ -27,9 +27,11 @@ from jaxsum.dpp.kernels import (
     round_off,
     size_of,
 )
+from jaxsum.layout import row_major
 
-_BLOCK = 64
-_CANDIDATES = 128
+_BLOCK = 32
+_POOL, _NEWCOMERS = 192, 40
+_CHAPTERS = 4
 
 
 def greedy_map(
@@ -199,36 +201,68 @@ def _block(
 
 
 def _dense(problem: _Problem, search: _Search, steps: int) -> tuple[_Search, Array]:
-    """Go block by block. Reading the whole factor for each pick is bound by memory, so one
-    matrix product prepares the rows of the likeliest picks; only a surprise reads it all.
+    """Go block by block. Reading the whole factor for each pick is bound by memory, so matrix
+    products keep the rows of a pool of likely picks up to date; only a surprise reads it all.
     """
     count = -(-steps // _BLOCK)
     size, n = -(-steps // count), len(search.gains)
-    if count == 1:
-        return _block(problem, search, 0, size, problem.rows)
+    if count <= 2:
+        return _block(problem, search, 0, steps, problem.rows)
+    room = min(_POOL, n)
+    fresh = min(_NEWCOMERS, n - room)
+    # The factor is kept in a few arrays, since XLA would copy any part that is sliced from one.
+    per_chapter = -(-count // _CHAPTERS)
+    starts = range(0, count, per_chapter)
 
-    def advance(done: Array, state: tuple[_Search, Array]) -> tuple[_Search, Array]:
-        search, factors = state
+    def schur(items: Array, chapters: list[Array], done: Array) -> Array:
+        rows = problem.rows(items)
+        for start, own in zip(starts, chapters, strict=True):
+            rows = _if(start < done, lambda j, rows, own=own: rows - _explained(own, j), items, rows)
+        return rows
 
-        def schur(items: Array, rows: Array, blocks: Array) -> Array:
-            return lax.fori_loop(
-                0, blocks, lambda b, rows: rows - matmul(factors[b][:, items].T, factors[b]), rows
-            )
-
-        _, likely = lax.top_k(problem.priority(search, done * size), min(_CANDIDATES, n))
-        prepared = schur(likely, problem.rows(likely), done)
+    def advance(done: Array, state: tuple) -> tuple:
+        search, chapters, pool, rows = state
+        if fresh:
+            # The pool's least likely items make way for the likeliest outside it.
+            priority = problem.priority(search, done * size)
+            outside = jnp.maximum(priority, jnp.finfo(priority.dtype).min).at[pool].set(-jnp.inf)
+            new, old = lax.top_k(outside, fresh)[1], lax.top_k(-priority[pool], fresh)[1]
+            pool, rows = pool.at[old].set(new), rows.at[old].set(schur(new, chapters, done))
+        places = jnp.full(n, -1).at[pool].set(jnp.arange(room))
 
         def earlier(item: Array) -> Array:
-            hit = (likely == item).any()
-            row = jnp.where(hit, prepared[(likely == item).argmax()], problem.rows(item))
-            return schur(item, row, jnp.where(hit, 0, done))
+            place = places[item]
+            return _if(place < 0, lambda j, _: schur(j, chapters, done), item, rows[place])
 
         search, factor = _block(problem, search, done * size, size, earlier)
-        return search, factors.at[done].set(factor)
 
-    empty = jnp.zeros((count, size, n), search.gains.dtype)
-    search, factors = lax.fori_loop(0, count, advance, (search, empty))
-    return search, factors.reshape(-1, n)
+        def write(chapter: Array, start: int) -> Array:
+            def put(at: Array, chapter: Array) -> Array:
+                return lax.dynamic_update_slice_in_dim(chapter, factor, at * size, 0)
+
+            return _if((start <= done) & (done < start + per_chapter), put, done - start, chapter)
+
+        chapters = list(map(write, chapters, starts))
+        return search, chapters, pool, rows - _explained(factor, pool)
+
+    pool = lax.top_k(problem.priority(search, jnp.asarray(0)), room)[1]
+    empty = [jnp.zeros((per_chapter * size, n), search.gains.dtype) for _ in starts]
+    search, chapters, *_ = lax.fori_loop(0, count, advance, (search, empty, pool, problem.rows(pool)))
+    return search, jnp.concatenate(chapters)
+
+
+def _if(condition: Array, change: Callable, index: Array, value: Array) -> Array:
+    """Return `change(index, value)` if `condition`, else `value`.
+
+    Unlike `cond`, a loop of 0 or 1 turns can skip its work under `vmap`. Adding the turn, which
+    is 0, keeps XLA from moving that work out of the loop.
+    """
+    return lax.fori_loop(0, condition.astype(int), lambda turn, x: change(index + turn, x), value)
+
+
+def _explained(factor: Array, items: Array) -> Array:
+    """Return what a block of the factor takes from these items' rows of the kernel."""
+    return matmul(row_major(factor[:, items].T), factor)
 
 
 def _sliding(problem: _Problem, search: _Search, steps: int, window: int) -> _Search:

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -185,11 +185,20 @@ def map_in_chunks(function: Callable, xs: Any, chunk: int | None) -> Any:
 
 def first_max(x: Array) -> tuple[Array, Array]:
     """Return a vector's largest value and its first index; on CPU, far faster than `argmax`."""
-    best = x.max()
+    best = _largest(x)
     if len(x) >= 2**24:
         return best, x.argmax()
-    index = jnp.where(x == best, jnp.arange(len(x), dtype=jnp.float32), len(x) - 1).min()
+    index = -_largest(-jnp.where(x == best, jnp.arange(len(x), dtype=jnp.float32), len(x) - 1))
     return best, index.astype(int)
+
+
+def _largest(x: Array) -> Array:
+    # Element-wise maxima of slices are vectorised on CPU, where a long reduction is not.
+    if len(x) > 1024:
+        size = -(-len(x) // 16)
+        starts = [min(start, len(x) - size) for start in range(0, len(x), size)]
+        x = reduce(jnp.maximum, [x[start : start + size] for start in starts])
+    return x.max()
 
 
 def round_off(dtype: Any, terms: Any) -> Array:
