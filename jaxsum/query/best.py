@@ -20,10 +20,11 @@ from jaxsum.query.model import Model
 from jaxsum.query.references import Task, few, usual_length
 
 _DRAWS, _ROUNDS, _ROWS = 16, 3, 60_000
-# Matching takes cubic time, and gains little over the likeliest shots once summaries are long.
-_MAX_MATCHED = 256
+# Matching takes cubic time, so longer summaries are matched in stretches of this many picks.
+_MAX_MATCHED = 128
 _RIDGES = (30.0, 300.0, 3000.0)
-_BONUSES = (0.1, 0.3, 1.0)
+# The weight of a shot's own chance against its match. At infinity, the likeliest shots are taken.
+_BONUSES = (0.1, 0.3, 1.0, np.inf)
 # What a point of hitting recall is worth in F1, when the bonus is tuned.
 _HIT_VALUE = 0.1
 
@@ -64,18 +65,35 @@ class _Video:
         return expit(logits(self.features(query), arrays["keeping"]).astype(float)) + 1e-12
 
     def choose(self, chances: np.ndarray, length: int, bonus: float) -> np.ndarray:
-        if not 0 < length <= _MAX_MATCHED:
-            return np.argsort(-chances, stable=True)[:length]
-        # Each stand-in takes one shot from each stretch of equal total chance.
-        spots = (np.arange(length) + np.random.default_rng(0).random((_DRAWS, length))) / length
-        drawn = np.searchsorted(np.cumsum(chances)[:-1] / chances.sum(), spots)
-        picks, references = drawn[0], self.tags[drawn]
-        for _ in range(_ROUNDS):
-            partners = [own[_assign(tag_iou(self.tags[picks], own))] for own in references]
-            # The best guess at a set of tags is surer than their mean.
-            wanted = expit(2 * logit(np.mean(partners, axis=0)) + 0.6)
-            picks = _assign(tag_iou(wanted, self.tags) + bonus * chances / chances.max())
+        """Return the mask of `length` shots."""
+        picks = np.zeros(len(chances), bool)
+        if length and bonus < np.inf:
+            counts = np.diff(np.linspace(0, length, 2 + (length - 1) // _MAX_MATCHED).astype(int))
+            ends = _quantiles(chances, np.cumsum(counts)[:-1] / length)
+            for shots, count in zip(np.split(np.arange(len(chances)), ends), counts, strict=True):
+                if count < len(shots):
+                    shots = shots[_matched(self.tags[shots], chances[shots], count, bonus)]
+                picks[shots] = True
+        rest = np.argsort(np.where(picks, 1, -chances), stable=True)
+        picks[rest[: length - picks.sum()]] = True
         return picks
+
+
+def _quantiles(chances: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    return np.searchsorted(np.cumsum(chances)[:-1] / chances.sum(), shares)
+
+
+def _matched(tags: np.ndarray, chances: np.ndarray, length: int, bonus: float) -> np.ndarray:
+    # Each stand-in takes one shot from each stretch of equal total chance.
+    spots = (np.arange(length) + np.random.default_rng(0).random((_DRAWS, length))) / length
+    drawn = _quantiles(chances, spots)
+    picks, references = drawn[0], tags[drawn]
+    for _ in range(_ROUNDS):
+        partners = [own[_assign(tag_iou(tags[picks], own))] for own in references]
+        # The best guess at a set of tags is surer than their mean.
+        wanted = expit(2 * logit(np.mean(partners, axis=0)) + 0.6)
+        picks = _assign(tag_iou(wanted, tags) + bonus * chances / chances.max())
+    return picks
 
 
 def _assign(values: np.ndarray) -> np.ndarray:
@@ -95,7 +113,7 @@ class Best(Model):
         for n, query in enumerate(queries):
             chances = seen.chances(query, self.arrays)
             length = _length(chances, self.arrays) if lengths is None else lengths[n]
-            picks[n, 0, seen.choose(chances, min(length, len(video)), self.arrays["bonus"])] = True
+            picks[n, 0] = seen.choose(chances, min(length, len(video)), float(self.arrays["bonus"]))
         return picks
 
 
@@ -120,8 +138,8 @@ def learn(tasks: Sequence[Task], seed: int) -> dict[str, np.ndarray]:
     def worth(bonus: float) -> float:
         total = 0.0
         for task, query, video, chances in cases:
-            picks, wanted = np.zeros(len(chances), bool), task.reference(query)
-            picks[video.choose(chances, _length(chances, arrays), bonus)] = True
+            picks = video.choose(chances, _length(chances, arrays), bonus)
+            wanted = task.reference(query)
             hits = np.nan_to_num(hitting_recall(picks, wanted & task.video.relevant(query)))
             total += (
                 tag_match(task.video.shows[picks], task.video.shows[wanted]).f + _HIT_VALUE * hits

@@ -132,13 +132,13 @@ class Shots:
         return np.asarray(self.scores) >= 0.5 if self.tags is None else self.tags
 
     def relevant(self, query: Query) -> np.ndarray:
-        return self.shows[:, list(query)].any(axis=1)
+        return np.asarray(self.shows[:, list(query)].any(axis=1))
 
     def hash(self) -> str:
         text = None if self.sentences is None else "\n".join(self.sentences).encode()
-        words = None if text is None else np.frombuffer(text, np.uint8)
+        letters = None if text is None else np.frombuffer(text, np.uint8)
         references = [np.array(part) for pair in sorted(self.references.items()) for part in pair]
-        return digest(self.scores, self.context, self.tags, words, *self.summaries, *references)
+        return digest(self.scores, self.context, self.tags, letters, *self.summaries, *references)
 
 
 @dataclass(eq=False, repr=False)

@@ -42,7 +42,7 @@ def _surroundings(scores: np.ndarray, p: np.ndarray, prior: np.ndarray) -> Itera
     padded = np.column_stack([p, np.ones(len(p))])
     for decay in np.exp(-1 / 3.0 ** np.arange(5)):
         # Exponentially weighted means over both sides, without the shot itself.
-        sums = sum(lfilter([0, 1], [1, -decay], padded[::s], axis=0)[::s] for s in (1, -1))
+        sums = np.add(*(lfilter([0, 1], [1, -decay], padded[::s], axis=0)[::s] for s in (1, -1)))
         yield logit(sums[:, :-1] / np.maximum(sums[:, -1:], 1e-9))
     scenes = gaussian_filter1d(p, 2, axis=0)
     scenes = unit_rows(scenes - scenes.mean(axis=0))

@@ -92,7 +92,7 @@ class DppModel(Model):
             where = (np.arange(size) < len(video)) & (numbers < len(queries))[:, None]
             numbers = numbers.clip(max=len(queries) - 1)
             budget = None if lengths is None else np.asarray(lengths, np.float32)[numbers]
-            parameters = self.parameters([queries[n] for n in numbers])
+            parameters = self.parameters([queries[n] for n in numbers.tolist()])
             results.append(_infer(features, *parameters, where=where, budget=budget, **options))
         return np.concatenate(jax.device_get(results))[: len(queries), :, : len(video)]
 

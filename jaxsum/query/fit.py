@@ -1,8 +1,8 @@
 """Penalised maximum likelihood for one layer's kernel, mapped over folds, λ and restarts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
+from itertools import chain, product
 from typing import Any, NamedTuple
 
 import jax
@@ -22,6 +22,7 @@ from jaxsum.query.terms import Terms, make_terms
 # Summaries hold more shots than the rank, so only the diagonal keeps them possible.
 JITTER_FLOOR = 1e-4
 _STEPS = 100
+_RUNS_AT_ONCE = 64  # on an accelerator
 # A run ends when a step gains less than this, in nats for each picked shot.
 _TOLERANCE = 1e-4
 
@@ -119,16 +120,22 @@ class Fitter:
         return Run(parts, *(np.asarray(x, np.float32) for x in numbers))
 
     def _map(self, jobs: list[tuple[Run, np.ndarray]], tick: Callable[[], None]) -> list[Any]:
-        if self.together and jobs:
-            stacked = jax.tree.map(lambda *x: np.stack(x), *jobs)
-            results = list(zip(*jax.device_get(_together(*stacked, self.terms)), strict=True))
-            return [tick() or result for result in results]
-        pool = ThreadPoolExecutor(machine.threads())
+        def fit(group: list[tuple[Run, np.ndarray]]) -> Iterable[Any]:
+            if not self.together:
+                return [jax.device_get(_alone(*group[0], self.terms))]
+            stacked = jax.tree.map(lambda *x: np.stack(x), *group)
+            return zip(*jax.device_get(_together(*stacked, self.terms)), strict=True)
+
+        size = _RUNS_AT_ONCE if self.together else 1
+        groups = [jobs[first : first + size] for first in range(0, len(jobs), size)]
+        pool, results = ThreadPoolExecutor(1 if self.together else machine.threads()), []
         try:
-            results = pool.map(lambda job: jax.device_get(_alone(*job, self.terms)), jobs)
-            return [tick() or result for result in results]
+            for result in chain.from_iterable(pool.map(fit, groups)):
+                results.append(result)
+                tick()
         finally:
             pool.shutdown(cancel_futures=True)
+        return results
 
     def runs(self, folds: Sequence[Videos]) -> int:
         """Return how many times `fit` ticks."""

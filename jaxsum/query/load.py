@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -174,7 +175,7 @@ def _from_h5(path: Path) -> QueryDataset:
             if "concept_scores" not in group or shots is None or video.features is None:
                 raise InputError(f"{video.key}: needs concept_scores, change_points and features")
             # A summary holds the shots of which the user chose most frames.
-            users = [] if video.user_summary is None else video.user_summary
+            users: Any = [] if video.user_summary is None else video.user_summary
             chosen = [
                 np.add.reduceat(u, shots[:, 0], dtype=int) * 2 > np.diff(shots)[:, 0] for u in users
             ]

@@ -78,11 +78,9 @@ def measure(task: Task, query: Query, picks: np.ndarray) -> dict[str, Any]:
 def test(model: Model, task: Task, length: int | str | None) -> dict[str, list]:
     """Return each metric for each of the task's queries."""
     rows = []
-    for first in range(0, len(task.queries), _QUERIES_AT_ONCE):
-        some = Task(task.source, task.kind, task.queries[first : first + _QUERIES_AT_ONCE])
-        lengths: Any = (
-            some.lengths() if length == "reference" else length and [length] * len(some.queries)
-        )
+    for _, some in task.chunks(_QUERIES_AT_ONCE):
+        fixed = [length] * len(some.queries) if isinstance(length, int) else None
+        lengths = some.lengths().tolist() if length == "reference" else fixed
         picks = model.pick(task.video, some.queries, lengths)
         rows += [measure(task, *own) for own in zip(some.queries, picks, strict=True)]
     names = ["+".join(model.concepts[number] for number in query) for query in task.queries]

@@ -66,21 +66,27 @@ def scores(text: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
     )
     if first == 0:
         raise InputError("needs a row of concept names, then a row of scores for each shot")
-    # Rows above the names are titles. The widest one is taken, in case a row of units follows.
-    _, header = max(reversed(rows[:first]), key=lambda row: len(row[1]))
-    values = np.zeros((len(rows) - first, len(header)))
-    for own, (line, cells) in zip(values, rows[first:], strict=True):
+    # Above the numbers may stand titles, which fill fewer cells, and then units.
+    above = [cells for _, cells in rows[:first]]
+    header = max(above if max(map(len, above)) > 1 else above[-1:], key=lambda x: sum(map(bool, x)))
+    rows = rows[first:]
+    # A column without a name holds the row numbers of pandas or R, and one without numbers, notes.
+    kept = [
+        column
+        for column, name in enumerate(header)
+        if spelling(name) and any(_is_number("".join(x[column : column + 1])) for _, x in rows)
+    ]
+    values = np.zeros((len(rows), len(kept)))
+    for own, (line, cells) in zip(values, rows, strict=True):
         with located(f"line {line}"):
-            if len(cells) != len(header):
+            if not max(kept, default=0) < len(cells) <= len(header):
                 raise InputError(f"has {len(cells)} values for {len(header)} names")
-            own[:] = [number(cell) for cell in cells]
+            own[:] = [number(cells[column]) for column in kept]
 
-    names = [name.partition(":")[0].strip() for name in header]
-    keys, lines = np.array([spelling(name) for name in names]), [line for line, _ in rows[first:]]
-    # A column without a name holds the row numbers that pandas and R add.
+    names = [header[column].partition(":")[0].strip() for column in kept]
+    keys, lines = np.array([spelling(name) for name in names]), [line for line, _ in rows]
     is_shot, ids = np.isin(keys, _SHOT_COLUMNS), np.arange(len(values))
-    is_concept = ~is_shot & (keys != "")
-    if (bad := (abs(values - 0.5) > 0.5) & is_concept).any():
+    if (bad := (abs(values - 0.5) > 0.5) & ~is_shot).any():
         row, column = np.argwhere(bad)[0]
         value = values[row, column]
         raise InputError(f"line {lines[row]}: {names[column]} is {value:g}, outside 0 to 1")
@@ -89,7 +95,7 @@ def scores(text: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
         if (bad := ~np.isin(np.diff(given, prepend=0), (0, 1)) | (given == 0)).any():
             raise InputError(f"line {lines[bad.argmax()]}: shots must count up from 1 without gaps")
         ids = given.astype(int) - 1
-    means, columns = shot_means(values, ids), np.flatnonzero(is_concept)
+    means, columns = shot_means(values, ids), np.flatnonzero(~is_shot)
     concepts = {keys[column]: names[column] for column in columns}
     return {name: means[:, keys == key].max(axis=1) for key, name in concepts.items()}, ids
 

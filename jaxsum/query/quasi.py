@@ -38,7 +38,7 @@ def group_sparse_code(x: Array, atoms: Array, penalty: float, steps: int) -> Arr
 
 @jax.jit
 def _scan(x: Array, threshold: Array) -> Array:
-    def advance(state: tuple[Array, Array], own: Array) -> tuple[tuple, Array]:
+    def advance(state: tuple, own: Array) -> tuple[tuple, Array]:
         atoms, count = state
         code = group_sparse_code(own, atoms, _PENALTY, _STEPS)
         errors = ((own - matmul(code, atoms)) ** 2).sum(axis=1)

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -63,6 +63,11 @@ class Task:
 
     def lengths(self) -> np.ndarray:
         return np.array([self.reference(query).sum() for query in self.queries])
+
+    def chunks(self, size: int) -> Iterator[tuple[int, "Task"]]:
+        """Yield `size` queries at a time, each with the number of its first."""
+        for first in range(0, len(self.queries), size):
+            yield first, replace(self, queries=self.queries[first : first + size])
 
     def thinned(self, count: int) -> "Task":
         """Keep at most `count` evenly spaced queries."""

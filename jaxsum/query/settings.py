@@ -4,16 +4,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from jaxsum.errors import InputError
+from jaxsum.errors import InputError, located
 from jaxsum.options import QUERY_METHODS, choose, within
-from jaxsum.query.dataset import MAX_SHOTS, QueryDataset
+from jaxsum.query.dataset import MAX_CONCEPTS, MAX_SHOTS, QueryDataset, Shots
 
 # The layers of each DPP model, from the top.
 LAYERS = {"sh-dpp": ("z", "y"), "seq-dpp": ("seq",), "dpp": ("dpp",)}
 # As in the paper, these baselines are given each reference's length.
 TOLD_LENGTH = ("uniform", "ranking", "submod")
 REFERENCES = ("oracle", "patient", "impatient")
-PENALTIES = (0.01, 0.1, 1.0, 10.0, 100.0)
+# Larger ones can shrink W to nothing, and then round-off decides the picks.
+PENALTIES = (0.01, 0.1, 1.0)
 # As many as the UT Egocentric annotations have for each video.
 BUILT_QUERIES = 45
 _MAX_LEAVE_ONE_OUT = 5
@@ -39,9 +40,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         names = [self.methods] if isinstance(self.methods, str) else self.methods
-        asked = {
-            choose("method", name, QUERY_METHODS) for text in names for name in text.split(",")
-        }
+        names = [name for text in names for name in text.split(",")]
+        asked = {choose("method", name, QUERY_METHODS) for name in names}
         self.methods = [name for name in QUERY_METHODS if name in asked or not asked]
         if self.references is not None:
             self.references = choose("references", self.references, REFERENCES)
@@ -72,23 +72,19 @@ class Settings:
         if self.queries is None:
             self.queries = "all" if self.references == "oracle" else BUILT_QUERIES
         for video in videos:
-            if self.references != "oracle":
-                if not video.summaries:
-                    raise InputError(
-                        f"{video.key}: has no general summary to build references from"
-                    )
-                continue
-            for sizes in (self.sizes(testing=False), self.sizes(testing=True)):
-                if not any(len(query) in sizes for query in video.references):
-                    kind = (
-                        {1: "", 3: "three-concept "}[sizes.start]
-                        if sizes.stop > 3
-                        else "two-concept "
-                    )
-                    raise InputError(
-                        f"{video.key}: has no {kind}query summaries; "
-                        "--references patient or impatient builds them"
-                    )
+            with located(video.key):
+                self._check_summaries(video)
+
+    def _check_summaries(self, video: Shots) -> None:
+        if self.references != "oracle":
+            if not video.summaries:
+                raise InputError("has no general summary to build references from")
+            return
+        names = ("two-concept ", "three-concept ") if self.test_concepts == 3 else ("", "")
+        for testing, name in enumerate(names):
+            if not any(len(query) in self.sizes(bool(testing)) for query in video.references):
+                hint = "--references patient or impatient builds them"
+                raise InputError(f"has no {name}query summaries; {hint}")
 
     def sizes(self, testing: bool) -> range:
         """Return how many concepts a query may have. Built queries have the smallest number."""
@@ -96,7 +92,7 @@ class Settings:
             return range(3, 4)
         if self.references != "oracle":
             return range(2, 3)
-        return range(1, 3 if self.test_concepts == 3 else 1000)
+        return range(1, 3 if self.test_concepts == 3 else MAX_CONCEPTS + 1)
 
 
 def _count_or(word: str, option: str, value: int | str | None, most: int) -> int | str | None:

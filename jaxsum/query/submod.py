@@ -58,7 +58,7 @@ def learn(tasks: Sequence[Task], seed: int) -> dict[str, np.ndarray]:
     """Descend the structured hinge loss, with exponentiated steps that stay on the simplex."""
     rng, logs, squares, history = np.random.default_rng(seed), np.zeros(3), 1e-12, []
     for _ in range(_UPDATES):
-        task = tasks[rng.integers(len(tasks))]
+        task = tasks[int(rng.integers(len(tasks)))]
         query = task.queries[rng.integers(len(task.queries))]
         history.append(weights := np.exp(logs) / np.exp(logs).sum())
         if length := int((wanted := task.reference(query)).sum()):

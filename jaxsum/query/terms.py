@@ -5,7 +5,9 @@ terms are empty and most second ones hold just a segment. Terms are therefore gr
 and those that several queries share are kept once, with a weight.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -64,57 +66,58 @@ def _roles(layer: str, own: np.ndarray, above: np.ndarray, segment: int) -> np.n
 
 def _part(layer: str, task: Task, segment: int) -> Iterator[tuple[np.ndarray, ...]]:
     """Yield terms as their roles in a window, its segment, their query and their weight."""
-    step = max(1, _SHOTS_AT_ONCE // len(task.video))
-    for first in range(0, len(task.queries), step):
-        some = Task(task.source, task.kind, task.queries[first : first + step])
+    for first, some in task.chunks(max(1, _SHOTS_AT_ONCE // len(task.video))):
         roles = _roles(layer, *layer_picks(layer, some), segment)
-        sides, queries, segments = roles.any(axis=-1).nonzero()
+        sides, queries, segments = np.nonzero(roles.any(axis=-1))
         roles, weights = roles[sides, queries, segments], 1.0 - 2 * sides
         if layer == "y":
             keys = np.column_stack([roles @ 3 ** np.arange(2 * segment), segments])
             _, kept, same = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-            weights = np.bincount(same.ravel(), weights)
+            weights = np.bincount(same.ravel(), weights).astype(float)
             roles, segments, queries = roles[kept], segments[kept], queries[kept]
         yield roles, segments, queries + first, weights
+
+
+def _buckets(
+    layer: str, task: Task, segment: int, block: int, offsets: tuple[int, int, int]
+) -> Iterator[Bucket]:
+    """Yield one part's blocks, given the numbers of its first shot, first query and itself."""
+    sizes = np.unique([2, 4, segment, segment + 2, segment * 3 // 2, 2 * segment])
+    for roles, segments, queries, weights in _part(layer, task, segment):
+        fitting = sizes[np.searchsorted(sizes, (roles > ABSENT).sum(axis=1))]
+        for size in np.unique(fitting):
+            own = fitting == size
+            places = np.argsort(roles[own] == ABSENT, axis=1, stable=True)[:, :size]
+            rows = ((segments[own, None] - 1) * segment + places).clip(0, len(task.video) - 1)
+            yield Bucket(
+                _in_blocks((rows + offsets[0]).astype(np.int32), block),
+                _in_blocks(np.take_along_axis(roles[own], places, axis=1), block),
+                _in_blocks((queries[own] + offsets[1]).astype(np.int32), block),
+                _in_blocks(weights[own].astype(np.float32), block),
+                np.full(-(-own.sum() // block), offsets[2], np.int32),
+            )
 
 
 def make_terms(
     layers: Sequence[str], tasks: Sequence[Task], segment: int, block: int
 ) -> tuple[Terms, Counts]:
     """Gather the terms of each layer and task. Part p is `divmod(p, len(tasks))`."""
-    sizes = sorted({2, 4, segment, segment + 2, segment * 3 // 2, 2 * segment})
-    blocks: dict[int, list[Bucket]] = {size: [] for size in sizes}
-    firsts = np.cumsum([0, *(len(task.video) for task in tasks)])
+    by_size: dict[int, list[Bucket]] = defaultdict(list)
+    firsts = np.cumsum([0, *(len(task.video) for task in tasks[:-1])])
     scales: list[np.ndarray] = []
-    counts = []
-    for layer in layers:
-        for task, first in zip(tasks, firsts, strict=False):
-            picks = 0.0
-            for roles, segments, queries, weights in _part(layer, task, segment):
-                fitting = np.take(sizes, np.searchsorted(sizes, (roles > ABSENT).sum(axis=1)))
-                for size in np.unique(fitting):
-                    own = fitting == size
-                    places = np.argsort(roles[own] == ABSENT, axis=1, stable=True)[:, :size]
-                    rows = first + (segments[own, None] - 1) * segment + places
-                    fields = (
-                        rows.clip(0, firsts[-1] - 1).astype(np.int32),
-                        np.take_along_axis(roles[own], places, axis=1),
-                        (queries[own] + sum(map(len, scales))).astype(np.int32),
-                        weights[own].astype(np.float32),
-                    )
-                    cut = [_in_blocks(x, block) for x in fields]
-                    blocks[size].append(Bucket(*cut, np.full(len(cut[0]), len(counts), np.int32)))
-            for query in task.queries:
-                picks += layer_picks(layer, Task(task.source, task.kind, [query]))[0].sum()
-            scales.append(feature_scales(layer, task.queries, len(task.source.concepts)))
-            x, scale = task.source.features.astype(float), scales[-1].astype(float)
-            counts.append((len(scale), len(scale) * len(x), picks, (x.T @ x) * (scale.T @ scale)))
-    buckets = tuple(
-        Bucket(*map(np.concatenate, zip(*own, strict=True))) for own in blocks.values() if own
-    )
+    counts: list[tuple] = []
+    for layer, (task, first) in product(layers, zip(tasks, firsts, strict=True)):
+        offsets = first, sum(map(len, scales)), len(counts)
+        for bucket in _buckets(layer, task, segment, block, offsets):
+            by_size[bucket.rows.shape[1]].append(bucket)
+        scales.append(feature_scales(layer, task.queries, len(task.source.concepts)))
+        picks = sum(layer_picks(layer, some)[0].sum() for _, some in task.chunks(64))
+        x, scale = task.source.features.astype(float), scales[-1].astype(float)
+        counts.append((len(scale), len(scale) * len(x), picks, (x.T @ x) * (scale.T @ scale)))
+    buckets = [Bucket(*map(np.concatenate, zip(*by_size[n], strict=True))) for n in sorted(by_size)]
     features = np.concatenate([task.source.features for task in tasks])
     totals = Counts(*map(np.array, zip(*counts, strict=True)))
-    return Terms(features, np.concatenate(scales), buckets), totals
+    return Terms(features, np.concatenate(scales), tuple(buckets)), totals
 
 
 def _in_blocks(x: np.ndarray, block: int) -> np.ndarray:

@@ -45,6 +45,8 @@ def test_qfvs_reads_alike_as_a_folder_and_as_a_zip_with_a_top_folder(tmp_path):
     "changes",
     [
         {},
+        {"a/scores.csv": SCORES.replace(",", ",,").replace("\n", ",note\n")},
+        {"a/scores.csv": SCORES.replace("boat\n", "boat\np,p,p,p\n")},
         {"a/scores.csv": "\ufeffMy scores\r\n\r\n" + SCORES.replace(",", ";").replace(".", ",")},
         {"a/scores.csv": "".join(f"{n or ''},{s}\n" for n, s in enumerate(SCORES.splitlines()))},
         {"a/sentences.txt": OWN["a/sentences.txt"].replace("\n", "\r\n\r\n")},
