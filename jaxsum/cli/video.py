@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import signal
 import sys
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,6 +30,18 @@ Precision = Annotated[str, Option(help="Of SigLIP's matrix products: float32, bf
 Reuse = Annotated[bool, Option(help="Give a near-identical frame the features of the one before.")]
 
 
+@contextmanager
+def _unwinding() -> Iterator[None]:
+    """Let `kill` and a closed terminal clean up as Ctrl-C does. What `nohup` ignores stays so."""
+    with ExitStack() as restore:
+        for name in ("SIGTERM", "SIGHUP"):
+            if (number := getattr(signal, name, 0)) and signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda received, _: sys.exit(128 + received))
+                restore.callback(signal.signal, number, signal.SIG_DFL)
+        yield
+
+
+@_unwinding()
 def summarize(
     video: Annotated[Path, Argument(help="A video file.")],
     query: Annotated[
@@ -73,8 +88,9 @@ def summarize(
             progress=progress,
         )
     with ExitStack() as undo, progress_bar("seconds written", log=False) as progress:
-        summary.render(out, progress=lambda done, total: progress(done / 1000, total / 1000))
+        more = summary.render(out, progress=lambda done, total: progress(done / 1000, total / 1000))
         undo.callback(out.unlink)
+        summary = replace(summary, notes=(*summary.notes, *more))
         check_new(*files[1:])
         write_json(segments, summary.summary())
         undo.callback(segments.unlink)
@@ -88,10 +104,11 @@ def summarize(
 def _write_page(summary: Summary, rendered: Path, path: Path) -> None:
     from jaxsum.report.page import write_page
 
-    names = "duration", "query", "shots", "times", "curves", "notes"
+    names = "query", "shots", "times", "curves", "notes"
     write_page(
         path,
         title=summary.source.name,
+        duration=summary.source_duration,
         segments=summary.summary()["segments"],
         thumbnails=summary.thumbnails(rendered),
         **{name: getattr(summary, name) for name in names},
@@ -104,10 +121,11 @@ def _segment_table(summary: Summary, files: list[Path]) -> Group:
     table = Table("From", "To", "Reason", box=None, pad_edge=False)
     for start, end, reason in summary.segments:
         table.add_row(clock(start, 1), clock(end, 1), reason)
-    kept = f"Kept {summary.length:.1f} of {summary.duration:.1f} s."
+    kept = f"Kept {summary.duration:.1f} of {summary.source_duration:.1f} s."
     return Group(table, _plain(f"{kept} Wrote {', '.join(map(str, files))}."))
 
 
+@_unwinding()
 def extract(
     videos: Annotated[list[Path], Argument(help="Video files, or folders of them.")],
     out: Annotated[
@@ -129,7 +147,9 @@ def extract(
     as_json: Json = False,
 ) -> None:
     """Build a dataset for train or train-query from videos."""
-    names = None if concepts is None else _read_concepts(concepts)
+    from jaxsum.data.table import read_text
+
+    names = None if concepts is None else read_text(concepts)
     with progress_bar("seconds read") as progress:
         result = jaxsum.extract(
             videos,
@@ -149,15 +169,6 @@ def extract(
     show(as_json, result, _plain(f"{out}: {counts}." if done else f"Nothing written: {counts}."))
     if failed:
         raise Exit(1)
-
-
-def _read_concepts(path: Path) -> str:
-    from jaxsum.data.files import existing_file
-
-    try:
-        return existing_file(path).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: is not UTF-8 text") from None
 
 
 def _plain(text: str) -> Text:

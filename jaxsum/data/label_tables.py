@@ -29,7 +29,9 @@ _CONTENT = _COLUMNS.keys() - {"video", "annotator"}
 _BOOKKEEPING = f"unnamed.*|id|index|no|row|fps|timestamp|(duration|length)?{_TIME}"
 _TOTALS = "(mean|average|avg|median|total|sum|std|gt)(score)?"
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
-_VIDEO_SUFFIX = re.compile(r"\.(mp4|m4v|mov|mkv|webm|avi|mpe?g|m2?ts|ts|flv|wmv|ogv|3gp|mxf)$")
+VIDEO_SUFFIX = re.compile(
+    r"\.(3gp|asf|avi|dv|flv|m2?ts|m4v|mkv|mov|mp4|mpe?g|mxf|ogv|ts|vob|webm|wmv)$", re.IGNORECASE
+)
 
 
 class Range(NamedTuple):
@@ -56,7 +58,7 @@ class Annotation:
 
 def video_key(name: str) -> str:
     """Return `name` without what varies between a label file and a video file's name."""
-    return _VIDEO_SUFFIX.sub("", _folded(name).replace("\\", "/").rpartition("/")[2])
+    return VIDEO_SUFFIX.sub("", _folded(name).replace("\\", "/").rpartition("/")[2])
 
 
 def _folded(name: str) -> str:

@@ -1,6 +1,7 @@
 """People's labels for their own videos, turned into the arrays of a `Video`."""
 
 import math
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -45,9 +46,9 @@ class Labels:
     def __init__(self, path: Path, videos: dict[str, tuple[Path, Annotation]]) -> None:
         self.path, self._videos = path, videos
 
-    @property
-    def names(self) -> list[str]:
-        return list(self._videos)
+    def unused(self, names: Iterable[str]) -> list[str]:
+        """Return the labelled videos that are not among `names`."""
+        return sorted(self._videos.keys() - map(video_key, names))
 
     def has(self, name: str) -> bool:
         return video_key(name) in self._videos

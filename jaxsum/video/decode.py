@@ -127,4 +127,4 @@ class Reader:
             causes.append(f"has {source.damaged:,} damaged packet{'s' * (source.damaged > 1)}")
         if not causes:
             return None
-        return f"{self.path}: {' and '.join(causes)}; read {amount} s ({len(self.times):,} frames)"
+        return f"{' and '.join(causes)}; read {amount} s ({len(self.times):,} frames)"

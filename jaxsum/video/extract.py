@@ -13,6 +13,8 @@ import numpy as np
 
 from jaxsum.data import Video
 from jaxsum.data.files import PathLike, existing_file
+from jaxsum.data.label_files import SUFFIXES
+from jaxsum.data.label_tables import VIDEO_SUFFIX, video_key
 from jaxsum.data.labels import Labels, read_labels
 from jaxsum.errors import InputError, located
 from jaxsum.query import Lexicon
@@ -24,7 +26,7 @@ from jaxsum.video.extra import require_video_extra
 from jaxsum.video.options import DEFAULT_ENCODER, parse_concepts
 from jaxsum.video.store import Record, Store
 
-_SUFFIXES = ".3gp .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .ts .webm .wmv"
+_COMPANIONS = (*SUFFIXES, ".txt", ".h5")  # what is expected beside videos
 _CONCEPT_SHOT = 5.0  # seconds, as in the SH-DPP paper
 
 
@@ -52,7 +54,7 @@ def extract(
       max_shot: the longest shot in seconds. Unlimited by default, or 5 with `concepts`.
       progress: called with a video, the seconds of it read, and those expected.
     """
-    paths, names = _files(videos), parse_concepts(concepts)
+    (paths, notes), names = _files(videos), parse_concepts(concepts)
     if concepts is not None:
         with located("the list of concepts"):
             Lexicon(names)  # refuses now what train-query would refuse later
@@ -60,9 +62,13 @@ def extract(
         raise InputError(f"the longest shot is {max_shot} s, but must be at least 0.5")
     max_shot = max_shot or (_CONCEPT_SHOT if names else None)
     known = None if labels is None else read_labels(labels)
-    counts = Counter(_name(path) for path in paths)
-    if known and (repeated := [name for name, count in counts.items() if count > 1]):
-        raise InputError(f"two videos are named {repeated[0]}, so labels cannot tell them apart")
+    if known:
+        name, count = Counter(video_key(path.stem) for path in paths).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"two videos are named {name}, so labels cannot tell them apart")
+        # A misspelt name in some rows would otherwise lose those labels unseen.
+        if unused := known.unused(path.stem for path in paths):
+            notes.append(f"{known.path} has labels for videos that were not given: {_few(unused)}.")
     require_video_extra()
     store = Store(Path(out))
     encoder = open_encoder(encoder, precision, text=bool(names))
@@ -70,7 +76,8 @@ def extract(
     store.require(settings | {"labels": known is not None})
 
     job = _Job(store, encoder, reuse, known, names, max_shot)
-    done, failed, notes = [], [], []
+    counts = Counter(_name(path) for path in paths)
+    done, failed = [], []
     try:
         for number, path in enumerate(paths, 1):
             try:
@@ -79,6 +86,9 @@ def extract(
                 if key is None:
                     record, damage = job.make(path, digest, progress and partial(progress, path))
                     notes += [f"{path} {damage}."] if damage else []
+                    # Copies could land on both sides of a split.
+                    if twins := [own for own, held in store.held.items() if held[1] == digest]:
+                        notes.append(f"{path} has the same content as {twins[0]} in {out}.")
             except (InputError, OSError) as error:
                 failed.append({"video": str(path), "error": str(error)})
                 continue
@@ -90,20 +100,30 @@ def extract(
     return {"out": str(out), **settings, "videos": done, "failed": failed, "notes": notes}
 
 
-def _files(given: PathLike | Sequence[PathLike]) -> list[Path]:
+def _files(given: PathLike | Sequence[PathLike]) -> tuple[list[Path], list[str]]:
+    """Return the videos, and notes on what their folders hold besides."""
     found: dict[Path, Path] = {}
+    notes = []
     for path in map(Path, [given] if isinstance(given, str | os.PathLike) else given):
         if path.is_dir():
-            files = [p for p in sorted(path.glob("[!.]*")) if p.suffix.lower() in _SUFFIXES.split()]
+            entries = set(path.glob("[!.]*"))
+            files = sorted(p for p in entries if VIDEO_SUFFIX.match(p.suffix) and not p.is_dir())
             if not files:
                 raise InputError(f"{path}: holds no video files")
+            rest = [p.name for p in entries - set(files) if p.suffix.lower() not in _COMPANIONS]
+            if rest:
+                notes.append(f"Passed over in {path}, as not video files: {_few(sorted(rest))}.")
         else:
             files = [existing_file(path)]
         for file in files:
             found.setdefault(file.absolute(), file)
     if not found:
         raise InputError("no videos were given")
-    return list(found.values())
+    return list(found.values()), notes
+
+
+def _few(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
 
 
 def _name(path: Path) -> str:

@@ -3,7 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -90,9 +90,7 @@ class _Pass:
     def run(self) -> Features:
         with ThreadPoolExecutor(1) as pool:
             try:
-                decoding = pool.submit(self._decode)
-                rows = self._encode()
-                decoding.result()
+                rows = self._encode(pool.submit(self._decode))
             finally:
                 self.stop.set()
         reader = self.reader
@@ -104,7 +102,7 @@ class _Pass:
             reader.times,
             reader.duration,
             sum(self.fresh),
-            (reader.warning or "").removeprefix(f"{reader.path}: "),
+            reader.warning or "",
         )
 
     def _decode(self) -> None:
@@ -133,10 +131,11 @@ class _Pass:
                 return self.waiting.put(item, timeout=_POLL_SECONDS)
         return None
 
-    def _images(self) -> Iterator[np.ndarray]:
+    def _images(self, decoding: Future) -> Iterator[np.ndarray]:
         while True:
             try:
                 if (item := self.waiting.get(timeout=_POLL_SECONDS)) is None:
+                    decoding.result()  # raises its fault, before the encoder trips over no frames
                     return
                 done, image = item
                 yield image
@@ -145,8 +144,8 @@ class _Pass:
             if self.progress:
                 self.progress(done, self.reader.expected_duration)
 
-    def _encode(self) -> np.ndarray:
+    def _encode(self, decoding: Future) -> np.ndarray:
         from jaxsum.machine import compile_cache
 
         with compile_cache():
-            return self.encoder.embed_prepared(self._images())
+            return self.encoder.embed_prepared(self._images(decoding))

@@ -51,6 +51,9 @@ def parse_concepts(concepts: str | Sequence[str] | None) -> tuple[str, ...]:
     parts = re.split(r"[,\n，、]", concepts) if isinstance(concepts, str) else concepts or ()
     found: dict[str, str] = {}
     for name in filter(None, (" ".join(part.split()) for part in parts)):
+        # Bytes that are not UTF-8 arrive as surrogates from a shell, or as NULs from UTF-16.
+        if re.search(r"[\0\ud800-\udfff]", name):
+            raise InputError(f"concept {name[:40]!r} is not UTF-8 text")
         if not any(map(str.isalnum, name)):
             raise InputError(f"concept {name!r} has no letter or digit")
         found.setdefault(name.casefold(), name)

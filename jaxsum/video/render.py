@@ -1,7 +1,6 @@
 """Cutting chosen segments out of a video, into an H.264 mp4 with its sound."""
 
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from fractions import Fraction
@@ -15,6 +14,7 @@ from av.video.reformatter import ColorRange
 
 from jaxsum.data.files import PathLike, replacing
 from jaxsum.errors import InputError
+from jaxsum.video.options import check_new
 from jaxsum.video.sound import Sound
 from jaxsum.video.source import TOLERANCE, Source, Timed
 
@@ -33,15 +33,15 @@ def render(
     out: PathLike,
     *,
     progress: Callable[[int, int], object] | None = None,
-) -> None:
+) -> list[str]:
     """Write the frames of `source` with start ≤ time < end, for each segment, to a new mp4.
 
     Segments are sorted and disjoint, in seconds from the first frame. `progress(done, total)`
-    counts milliseconds of the result.
+    counts milliseconds of the result. Returns notes on damage to the sound, which only this reads.
     """
     segments = _checked(segments)
     out = Path(out)
-    _refuse_existing(out, source)
+    check_new(out)
     total = max(round(1000 * sum(end - start for start, end in segments)), 1)
     with ExitStack() as stack:
         video = stack.enter_context(Source(source))
@@ -67,9 +67,11 @@ def render(
                     track.finish()
         except av.FFmpegError as error:
             raise InputError(f"{out}: cannot write: {error.strerror}") from None
-        _refuse_existing(out, source)  # it may have appeared meanwhile
+        check_new(out)  # it may have appeared meanwhile
     if progress:
         progress(total, total)
+    note = f"{sound.path.name} has damaged sound; the summary may have silent gaps."
+    return [note] if sound.damaged else []
 
 
 def _checked(segments: Iterable[Segment]) -> list[Segment]:
@@ -82,12 +84,6 @@ def _checked(segments: Iterable[Segment]) -> list[Segment]:
     if not checked:
         raise InputError("there are no segments to render")
     return checked
-
-
-def _refuse_existing(out: Path, source: PathLike) -> None:
-    if os.path.lexists(out):
-        same = out.resolve() == Path(source).resolve()
-        raise InputError(f"{out}: {'is the source video' if same else 'already exists'}")
 
 
 def _chosen(video: Source, segments: list[Segment], stack: ExitStack) -> Iterator[Timed]:

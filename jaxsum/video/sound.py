@@ -5,7 +5,7 @@ from typing import Any
 
 import av
 import numpy as np
-from av.stream import Discard
+from av.stream import Discard, Disposition
 
 from jaxsum.data.files import PathLike
 from jaxsum.errors import InputError
@@ -32,6 +32,16 @@ class Sound(Media):
         self._wanted = (0, 0.0)
         self._chunks = self._decoded()
         self._chunk: tuple[int, int, np.ndarray] | None = (-1, 0, np.empty((0, 0)))
+
+    @property
+    def unsupported(self) -> str:
+        """What a summary loses because a track has no decoder, or ""."""
+        lost = [stream for stream in self.container.streams.audio if stream.codec_context is None]
+        if lost and self.stream is None:
+            return "has sound that cannot be decoded, so the summary is silent"
+        if any(stream.disposition & Disposition.default for stream in lost):
+            return "has a default sound track that cannot be decoded, so another is used"
+        return ""
 
     def read(self, lap: int, first: int, count: int) -> np.ndarray:
         """Return `[count, channels]` from sample `first` of the clock's `lap`; gaps are silent.

@@ -47,6 +47,7 @@ def summarize(
     from jaxsum.video.decode import Reader
     from jaxsum.video.features import encode_video
     from jaxsum.video.pieces import cut_pieces
+    from jaxsum.video.sound import Sound
 
     Reader(path).close()  # A bad file should not cost a download.
     run = None if model is None else open_run(model, concepts)
@@ -85,8 +86,8 @@ def summarize(
 
     shown = np.array(matched, int)[(scores[chosen] >= MATCH).any(axis=0)]
     unmatched = [name for name, n in zip(concepts, columns, strict=True) if n not in matched]
-    if video.damage:
-        notes.append(f"{path.name} {video.damage}.")
+    with Sound(path) as sound:
+        notes += [f"{path.name} {fault}." for fault in (video.damage, sound.unsupported) if fault]
     if unmatched:
         rest = "" if matched else ", so this is the general summary"
         notes.append(f"Nothing in the video matches {_listed(unmatched)}{rest}.")
@@ -94,7 +95,7 @@ def summarize(
         notes.append(f"The summary is too short to show {_listed(left_out)} as well.")
     return Summary(
         source=path,
-        duration=video.duration,
+        source_duration=video.duration,
         budget=budget,
         segments=_segments(pieces, chosen, scores.max(axis=1, initial=0) >= MATCH),
         query=concepts,

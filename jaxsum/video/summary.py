@@ -26,8 +26,8 @@ class Summary:
     """The chosen parts of a video.
 
     Attributes:
-      duration: the source's length in seconds; `length` is the summary's.
-      budget: the most that `length` could have been.
+      source_duration: the source's length in seconds; `duration` is the summary's.
+      budget: the most that `duration` could have been.
       unmatched: the concepts of `query` that nothing in the video matches.
       notes: what the viewer should know, such as those concepts or damage to the file.
       shots: when each shot starts.
@@ -35,7 +35,7 @@ class Summary:
     """
 
     source: Path
-    duration: float
+    source_duration: float
     budget: float
     segments: tuple[Segment, ...]
     query: tuple[str, ...]
@@ -48,23 +48,26 @@ class Summary:
     curves: dict[str, np.ndarray] = field(repr=False)
 
     @property
-    def length(self) -> float:
+    def duration(self) -> float:
         return sum(segment.end - segment.start for segment in self.segments)
 
     def summary(self) -> dict[str, Any]:
         """Return what `jaxsum summarize --json` prints."""
-        names = "duration", "length", "budget", "query", "unmatched", "notes", "encoder", "model"
+        names = "duration", "source_duration", "budget", "query", "unmatched", "notes"
         return (
             {"source": str(self.source)}
-            | {name: getattr(self, name) for name in names}
+            | {name: getattr(self, name) for name in (*names, "encoder", "model")}
             | {"segments": [segment._asdict() for segment in self.segments]}
         )
 
-    def render(self, out: PathLike, *, progress: Callable[[int, int], None] | None = None) -> None:
-        """Write the segments, with their sound, to a new mp4."""
+    def render(
+        self, out: PathLike, *, progress: Callable[[int, int], None] | None = None
+    ) -> list[str]:
+        """Write the segments to a new mp4, and return notes on any damage to their sound."""
         from jaxsum.video.render import render
 
-        render(self.source, [segment[:2] for segment in self.segments], out, progress=progress)
+        spans = [segment[:2] for segment in self.segments]
+        return render(self.source, spans, out, progress=progress)
 
     def thumbnails(self, rendered: PathLike) -> list[bytes]:
         """Return a JPEG from the middle of each segment. `render`'s file is quicker to read."""

@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import signal
 from pathlib import Path
 
 import h5py
@@ -72,7 +74,7 @@ def test_extract_train_query_summarize(command, scenes, tmp_path):
     train_query("d.h5", out="run", **QUICK_QUERY)
     code, out, err = command(f"summarize {scenes} --model run --query YELLOW,white --json")
     segments = json.loads(out)["segments"]
-    assert code == 0 and 'matches "white"' in err and json.loads(out)["length"] <= 15
+    assert code == 0 and 'matches "white"' in err and json.loads(out)["duration"] <= 15
     assert all((s["start"] >= 90) == (s["reason"] == "query") for s in segments)
     assert {s["reason"] for s in segments} == {"query", "context"}
     # Every reference summary is the green scene.
@@ -164,3 +166,39 @@ def test_videos_of_one_name(command):
     line = "extract videos/clip0.mp4 clip0.mp4 -o d.h5"
     assert "two videos are named clip0" in command(f"{line} --labels labels")[2]
     assert "2 added" in command(line)[1] and "2 there already" in command(line)[1]
+
+
+def test_names_that_labels_cannot_tell_apart(command):
+    shutil.copy("videos/clip1.mp4", "videos/CLIP0.mov")
+    assert "two videos are named clip0" in command("extract videos --labels labels -o d.h5")[2]
+
+
+def test_labels_for_no_video_are_named(command):
+    Path("all.csv").write_text("video,start,end\nClip0.mp4,0,1\ncilp0,5,6\n")
+    code, _, err = command("extract videos/clip0.mp4 --labels all.csv -o d.h5")
+    assert code == 0 and "were not given: cilp0." in err
+
+
+def test_what_a_folder_holds_besides_and_copies_are_named(command):
+    shutil.copy("videos/clip1.mp4", "videos/copy.MXF")
+    Path("videos/day.mp4").mkdir()
+    Path("videos/film.xyz").touch(), Path("videos/clip0.csv").touch()
+    code, out, _ = command("extract videos -o d.h5 --json")
+    assert code == 0 and json.loads(out)["notes"] == [
+        "Passed over in videos, as not video files: day.mp4, film.xyz.",
+        f"{Path('videos/copy.MXF')} has the same content as video_2 in d.h5.",
+    ]
+
+
+def test_sigterm_keeps_the_videos_done(command, monkeypatch):
+    encode_video = features.encode_video
+
+    def terminate(path, *args, **options):
+        if path.stem == "clip3":
+            assert callable(signal.getsignal(signal.SIGTERM))  # or the tests themselves would end
+            os.kill(os.getpid(), signal.SIGTERM)
+        return encode_video(path, *args, **options)
+
+    monkeypatch.setattr(features, "encode_video", terminate)
+    assert command("extract videos -o d.h5")[0] == 143
+    assert len(jaxsum.load_dataset("d.h5")) == 3

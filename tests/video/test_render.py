@@ -167,9 +167,9 @@ def test_nothing_is_overwritten_or_left_half_written(tmp_path, out):
     other = clips.write(tmp_path / "b.mp4")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     for segments, target, cause in [
-        ([(0, 1)], source, "is the source"),
+        ([(0, 1)], source, "already exists"),
         ([(0, 1)], other, "already exists"),
-        ([(0, 1)], tmp_path / "absent" / "a.mp4", "cannot write"),
+        ([(0, 1)], tmp_path / "absent" / "a.mp4", "does not exist"),
         ([], out, "no segments"),
         ([(0, 1), (0.5, 2)], out, "must run forward"),
         ([(0, float("nan"))], out, "must run forward"),

@@ -1,17 +1,20 @@
 import base64
 import io
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
 
 import jaxsum
-from jaxsum.video import extra
+from jaxsum.video import extra, render
 from jaxsum.video.options import parse_length
 from tests.video import clips, tiny
 
@@ -33,7 +36,7 @@ def colours(summary, reason):
 def test_without_a_query_every_scene_appears(scenes, encoder):
     summary = jaxsum.summarize(scenes, encoder=encoder)
     assert colours(summary, "context") == {"red", "green", "blue", "yellow"}
-    assert summary.duration == 100 and 13 < summary.length <= 15 and not summary.notes
+    assert summary.source_duration == 100 and 13 < summary.duration <= 15 and not summary.notes
 
 
 def test_query_shots_then_context(scenes, encoder):
@@ -67,6 +70,8 @@ def test_the_command_writes_video_segments_and_page(command, scenes):
     printed = json.loads(out)
     assert code == 0 and 'matches "white"' in err
     assert printed == json.loads(Path("scenes-summary.json").read_text())
+    assert printed["duration"] == len(clips.read("scenes-summary.mp4")[0]) / 4
+    assert printed["source_duration"] == 100
     times, images = clips.read(scenes)
     parts = [
         [colour_of(x) for t, x in zip(times, images, strict=True) if s["start"] <= t < s["end"]]
@@ -104,6 +109,44 @@ def test_a_failed_run_leaves_nothing(command, scenes, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_sigterm_leaves_nothing(command, scenes, tmp_path, monkeypatch):
+    def terminate(_):
+        assert list(tmp_path.iterdir())
+        assert callable(signal.getsignal(signal.SIGTERM))  # or the tests themselves would end
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    monkeypatch.setattr(render._Pictures, "finish", terminate)
+    assert command(f"summarize {scenes}")[0] == 143
+    assert not list(tmp_path.iterdir()) and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+@pytest.mark.parametrize(
+    ("tracks", "note"),
+    [
+        ([{}], "so the summary is silent"),
+        ([{"default": True}, {"codec": "flac"}], "so another is used"),
+        ([{}, {"codec": "flac", "default": True}], None),
+    ],
+)
+def test_sound_without_a_decoder_is_named(tmp_path, encoder, tracks, note):
+    sounds = [{"pieces": [(0, clips.beeps([0], 2))], **track} for track in tracks]
+    path = clips.write(tmp_path / "a.mkv", sounds=sounds)
+    path.write_bytes(path.read_bytes().replace(b"A_AAC", b"A_XYZ"))
+    notes = jaxsum.summarize(path, encoder=encoder).notes
+    assert note in notes[0] if note else not notes
+
+
+def test_damaged_sound_is_named(command):
+    path = clips.write(Path("a.mp4"), sounds=[{"pieces": [(0, clips.beeps([0.2], 2))]}])
+    with av.open(path) as container:
+        start, size = [(each.pos, each.size) for each in container.demux(audio=0)][10]
+    content = path.read_bytes()
+    path.write_bytes(content[:start] + b"\xff" * size + content[start + size :])
+    code, _, err = command("summarize a.mp4 --length 100%")
+    assert code == 0 and "a.mp4 has damaged sound" in err
+    assert "damaged sound" in Path("a-summary.json").read_text()
+
+
 def test_the_missing_extra_is_one_line(command, scenes, monkeypatch):
     monkeypatch.setattr(extra, "find_spec", lambda name: None if name == "av" else name)
     for line in (f"summarize {scenes}", f"extract {scenes} -o data.h5"):
@@ -127,6 +170,7 @@ ERRORS = {
     "summarize a.mp4 -o b.avi": "should end in .mp4",
     "summarize a.mp4 --length 30": "or a time, as 30s",
     "summarize a.mp4 --query ?!": "no letter or digit",
+    "summarize a.mp4 --query caf\udce9": "is not UTF-8 text",
     "summarize a.mp4 --precision half": "choose from",
     "summarize a.mp4 --model none": "none: no such folder",
     "summarize a.mp4 --encoder .": "config.json: no such file",
