@@ -114,7 +114,7 @@ def greedy_oracle(sentences, summaries):
         return round(sum(score(text, reference) for reference in references), 12)
 
     while totals := {shot: total(shot) for shot in range(len(sentences)) if shot not in chosen}:
-        shot = max(totals, key=totals.get)
+        shot = max(totals, key=lambda n: (totals[n], sum(n in summary for summary in summaries)))
         if totals[shot] <= best:
             break
         chosen.append(shot)

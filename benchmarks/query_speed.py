@@ -7,7 +7,6 @@ Without data it uses synthetic videos of the same length. Missing concept scores
 
 import argparse
 import resource
-from dataclasses import replace
 
 import jax
 import numpy as np
@@ -163,13 +162,7 @@ def main():
         ratio = min(times.values()) / ours
         print(f"| {name} | {size} | {1000 * ours:.1f} ms | {others} | {ratio:.1f}× |", flush=True)
     if "stream" in options.only:
-        video = dataset.videos[0]
-        stream(
-            model,
-            video
-            if video.context is not None
-            else replace(video, context=query.context_features(video.scores)),
-        )
+        stream(model, dataset.videos[0])
 
 
 if __name__ == "__main__":

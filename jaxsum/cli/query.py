@@ -24,7 +24,7 @@ def train_query(
     ] = None,
     references: Annotated[
         str | None,
-        Option(help="oracle, patient or impatient.", show_default="oracle if supplied, or patient"),
+        Option(help="oracle, patient or impatient.", show_default="oracle, if supplied"),
     ] = None,
     queries: Annotated[
         str | None,
@@ -44,7 +44,7 @@ def train_query(
     rank: Annotated[int, Option(help="Of each kernel.")] = 10,
     penalty: Annotated[
         list[float] | None,
-        Option(help="A λ to choose from; repeat it for several.", show_default="0.01 to 100"),
+        Option(help="A λ to choose from; repeat it for several.", show_default="0.01, 0.1, 1"),
     ] = None,
     restarts: Annotated[int, Option(help="Starting points to choose from.")] = 2,
     beam: Annotated[int, Option(help="Paths that inference follows; 1 is the online rule.")] = 1,

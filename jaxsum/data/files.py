@@ -76,7 +76,7 @@ def to_json(value: Any, indent: int | None = None) -> str:
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` only once it is written whole."""
     path = Path(path)
-    partial = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
+    partial = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name[-48:]}")
     try:
         yield partial
         partial.replace(path)

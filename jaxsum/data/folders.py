@@ -40,7 +40,11 @@ def write_plan(plan: Path, content: dict[str, Any]) -> None:
 def read_plan(plan: Path, newest: int) -> dict[str, Any]:
     folder = plan.parent
     if not plan.exists():
-        cause = f"not a run folder: it has no {plan.name}" if folder.exists() else "no such folder"
+        cause = (
+            f"not a run folder of this kind: no {plan.name}"
+            if folder.exists()
+            else "no such folder"
+        )
         raise InputError(f"{folder}: {cause}")
     content = read_document(plan)
     if content["format"] != newest:

@@ -217,7 +217,9 @@ def _dense(problem: _Problem, search: _Search, steps: int) -> tuple[_Search, Arr
     def schur(items: Array, chapters: list[Array], done: Array) -> Array:
         rows = problem.rows(items)
         for start, own in zip(starts, chapters, strict=True):
-            rows = _if(start < done, lambda j, rows, own=own: rows - _explained(own, j), items, rows)
+            rows = _if(
+                start < done, lambda j, rows, own=own: rows - _explained(own, j), items, rows
+            )
         return rows
 
     def advance(done: Array, state: tuple) -> tuple:
@@ -247,7 +249,9 @@ def _dense(problem: _Problem, search: _Search, steps: int) -> tuple[_Search, Arr
 
     pool = lax.top_k(problem.priority(search, jnp.asarray(0)), room)[1]
     empty = [jnp.zeros((per_chapter * size, n), search.gains.dtype) for _ in starts]
-    search, chapters, *_ = lax.fori_loop(0, count, advance, (search, empty, pool, problem.rows(pool)))
+    search, chapters, *_ = lax.fori_loop(
+        0, count, advance, (search, empty, pool, problem.rows(pool))
+    )
     return search, jnp.concatenate(chapters)
 
 

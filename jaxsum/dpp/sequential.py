@@ -217,12 +217,10 @@ class SequenceState(NamedTuple):
     picks: Bool[Array, "layers segment"]
 
 
-def sequence_init(ranks: list[int], segment: int = 10) -> SequenceState:
+def sequence_init(ranks: list[int], segment: int = 10, dtype: Any = float) -> SequenceState:
     """Return the state before the first segment of a stream, for layers of these ranks."""
     check_segment(segment)
-    empty = [
-        LowRank(jnp.zeros((segment, r), "float32"), jnp.zeros(segment, "float32")) for r in ranks
-    ]
+    empty = [LowRank(jnp.zeros((segment, r), dtype), jnp.zeros(segment, dtype)) for r in ranks]
     return SequenceState(empty, jnp.zeros((len(ranks), segment), bool))
 
 

@@ -76,7 +76,8 @@ def oracle_summary(
 ) -> np.ndarray:
     """Add the shot that most raises the summed F against `summaries`, while any does.
 
-    Summaries are lists of shots, and are read in the video's order.
+    Summaries are lists of shots, and are read in the video's order. Ties go to the shot that most
+    of them hold, and then to the earliest.
     """
     from scipy.sparse import coo_array
 
@@ -102,6 +103,7 @@ def oracle_summary(
     # A shot changes only the grams within reach of where it goes in. Each change stays true
     # until a pick lands within that reach.
     shots, lengths = np.arange(len(sentences.table)), (sentences.table > 0).sum(axis=1)
+    votes = sum(np.isin(shots, own) for own in summaries)
     reach = np.arange(gap + 1)
     changes, growth = count(sentences.table)
     around = np.zeros((len(shots), 2 * len(reach)), int)
@@ -114,7 +116,7 @@ def oracle_summary(
             gain = np.bincount(owners, np.minimum(after, limit[at]) - own[at], len(shots))
             scores += 2 * (own.sum() + gain) / np.maximum(size + growth + limit.sum(), 1)
         scores = np.where(chosen, 0, scores.round(12))
-        best = int(scores.argmax())
+        best = int(np.where(scores == scores.max(), votes, -1).argmax())
         if scores[best] <= score:
             return np.flatnonzero(chosen)
         chosen[best], score, size = True, scores[best], size + growth[best]

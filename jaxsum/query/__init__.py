@@ -1,7 +1,8 @@
 """Query-focused summarization (Sharghi, Gong and Shah, 2016). Importing this needs no JAX."""
 
+from jaxsum.query.context import context_features
 from jaxsum.query.dataset import Lexicon, QueryDataset, Shots
-from jaxsum.query.features import context_features, simulate_detectors
+from jaxsum.query.features import simulate_detectors
 from jaxsum.query.load import load_dataset
 from jaxsum.query.model import Model, Summary
 from jaxsum.query.run import QueryRun, is_query_run, load_run

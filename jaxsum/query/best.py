@@ -12,9 +12,9 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 
 from jaxsum.metrics.overlap import hitting_recall, tag_iou, tag_match
+from jaxsum.query.context import unit_rows
 from jaxsum.query.dataset import Query, Shots
 from jaxsum.query.denoise import anchors, denoise, learn_denoiser, logit
-from jaxsum.query.features import unit_rows
 from jaxsum.query.logistic import fit_logistic, log_loss, logits
 from jaxsum.query.model import Model
 from jaxsum.query.references import Task, few, usual_length
@@ -24,9 +24,9 @@ _DRAWS, _ROUNDS, _ROWS = 16, 3, 60_000
 _MAX_MATCHED = 128
 _RIDGES = (30.0, 300.0, 3000.0)
 # The weight of a shot's own chance against its match. At infinity, the likeliest shots are taken.
-_BONUSES = (0.1, 0.3, 1.0, np.inf)
+_BONUSES = (0.3, 0.5, np.inf)
 # What a point of hitting recall is worth in F1, when the bonus is tuned.
-_HIT_VALUE = 0.1
+_HIT_VALUE = 0.05
 
 
 class _Video:

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxsum.data.dataset import digest, numbers
 from jaxsum.errors import InputError, located
+from jaxsum.query.context import WINDOWS, context_features
 from jaxsum.text import words
 
 MAX_SHOTS = 100_000
@@ -63,7 +64,7 @@ class Lexicon(tuple[str, ...]):
         (0, 2)
         """
         names = re.split("[,;+]", names) if isinstance(names, str) else names
-        return tuple(sorted({self.number(name) for name in names if name.strip()}))
+        return tuple(sorted({self.number(name) for name in map(str, names) if name.strip()}))
 
 
 @dataclass(eq=False, repr=False)
@@ -106,6 +107,10 @@ class Shots:
                 raise InputError(
                     f"scores must lie from 0 to 1; row {row} has {self.scores[bad][0]}"
                 )
+            if self.context is None and self.scores is not None:
+                self.context = context_features(self.scores)
+            if self.context is not None and (width := self.context.shape[1]) != len(WINDOWS):
+                raise InputError(f"its context is {width} wide, not {len(WINDOWS)}")
             self.summaries = [self._indices(shots) for shots in self.summaries]
             self.references = {
                 tuple(sorted(set(query))): self._indices(shots)

@@ -105,7 +105,7 @@ class DppModel(Model):
     def init(self, query: QueryLike) -> Stream:
         """Start summarizing a stream of shots."""
         weights, jitters = self.parameters([self.concepts.query(query)])
-        last = dpp.sequence_init([weights.shape[2]] * len(weights), self.segment)
+        last = dpp.sequence_init([weights.shape[2]] * len(weights), self.segment, weights.dtype)
         return Stream(jnp.asarray(weights[:, 0]), jnp.asarray(jitters), last)
 
     def step(self, state: Stream, scores: ArrayLike, context: ArrayLike) -> tuple[Stream, Summary]:

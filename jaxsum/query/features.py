@@ -1,48 +1,16 @@
-"""Concept, context and query-scaled features (section 4.4), and simulated detectors."""
+"""Concept and query-scaled features (section 4.4), and simulated detectors."""
 
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from jaxsum.errors import InputError
+from jaxsum.query.context import WINDOWS, unit_rows
 from jaxsum.query.dataset import Query, QueryDataset, Shots
 
-WINDOWS = (5, 7, 9, 11, 13, 15)
 _OFF_QUERY = 0.5
-
-
-def unit_rows(x: np.ndarray) -> np.ndarray:
-    return x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-12)
-
-
-def shot_means(values: np.ndarray, shot_ids: ArrayLike) -> np.ndarray:
-    """Average frames' rows for each shot."""
-    ids = np.asarray(shot_ids)
-    sums = np.zeros((ids.max() + 1, values.shape[1]))
-    np.add.at(sums, ids, values)
-    return (sums / np.maximum(np.bincount(ids), 1)[:, None]).astype(np.float32)
-
-
-def context_features(features: ArrayLike, shot_ids: ArrayLike | None = None) -> np.ndarray:
-    """Return l, `[shots, 6]`: frames' mean correlation with their neighbours in each of `WINDOWS`.
-
-    It is averaged for each shot and scaled to length 1. Without `shot_ids`, each row is a shot.
-    """
-    x = np.asarray(features, np.float32)
-    x = unit_rows(x - x.mean(axis=1, keepdims=True))
-    total, count, columns = np.zeros(len(x)), np.zeros(len(x)), []
-    for step in range(1, WINDOWS[-1] // 2 + 1):
-        correlation = np.einsum("td,td->t", x[:-step], x[step:])
-        for side in (slice(None, -step), slice(step, None)):
-            total[side] += correlation
-            count[side] += 1
-        if 2 * step + 1 in WINDOWS:
-            columns.append(total / np.maximum(count, 1))
-    ids = np.arange(len(x)) if shot_ids is None else shot_ids
-    return unit_rows(shot_means(np.stack(columns, axis=1), ids))
 
 
 def detector_scores(video: Shots) -> np.ndarray:
@@ -53,11 +21,7 @@ def detector_scores(video: Shots) -> np.ndarray:
 
 def shot_features(video: Shots) -> np.ndarray:
     """Return [h; l], where h is the concept scores scaled to length 1."""
-    scores = detector_scores(video)
-    context = context_features(scores) if video.context is None else video.context
-    if context.shape[1] != len(WINDOWS):
-        raise InputError(f"{video.key}: its context is {context.shape[1]} wide, not {len(WINDOWS)}")
-    return np.hstack([unit_rows(scores), context])
+    return np.hstack([unit_rows(detector_scores(video)), np.asarray(video.context)])
 
 
 def feature_scales(layer: str, queries: Sequence[Query], concepts: int) -> np.ndarray:
@@ -82,7 +46,7 @@ def simulate_detectors(dataset: QueryDataset, strength: float = 1.5, seed: int =
         rng = np.random.default_rng([seed, zlib.crc32(video.key.encode())])
         logits = strength * (video.shows - 0.5) + rng.standard_normal(video.shows.shape)
         scores = (1 / (1 + np.exp(-logits))).astype(np.float32)
-        return replace(video, scores=scores, context=context_features(scores))
+        return replace(video, scores=scores, context=None)
 
     videos = [simulate(video) for video in dataset.videos]
     return replace(dataset, videos=videos, encoder="simulated detectors", simulated=True)

@@ -112,7 +112,9 @@ class Fitter:
         summaries, shots, picks, moments = (x[parts].sum(axis=0) for x in self.counts)
         picks, penalty = max(picks, 1), penalty * summaries
         values, vectors = np.linalg.eigh(moments)
-        basis = (vectors / np.sqrt((values.clip(min=0) + penalty + 1e-6 * values[-1]) / picks)).T
+        basis = (
+            vectors / np.sqrt((values.clip(min=0) + penalty + 1e-6 * max(values[-1], 1)) / picks)
+        ).T
         rng = np.random.default_rng([self.settings.seed, restart])
         start = rng.normal(size=(self.settings.rank, len(basis))) @ vectors
         start *= 0.7 / np.linalg.norm(start)

@@ -15,8 +15,8 @@ from jaxsum.data.dataset import numbers
 from jaxsum.data.files import PathLike
 from jaxsum.errors import InputError, located
 from jaxsum.query import parse
+from jaxsum.query.context import context_features
 from jaxsum.query.dataset import Lexicon, QueryDataset, Shots, mentions, spelling
-from jaxsum.query.features import context_features
 from jaxsum.query.tree import File, files_in
 
 _PARTS = ("scores.csv", "features.npy", "tags.txt", "sentences.txt")
@@ -42,6 +42,9 @@ def load_dataset(path: PathLike) -> QueryDataset:
         listed, videos = _sort_out(files)
         if not videos:
             raise InputError(f"has no Dense_per_shot_tags, and no folder with {', '.join(_PARTS)}")
+        having = {"features.npy" in own.parts: key for key, own in videos.items()}
+        if len(having) > 1:
+            raise InputError(f"{having[True]} has features.npy, but {having[False]} has none")
         tables = {key: _scores(own) for key, own in videos.items()}
         lines = {key: _lines(own, tables[key]) for key, own in videos.items()}
         concepts = _lexicon(listed, tables, lines)
@@ -109,7 +112,7 @@ def _lexicon(listed: File | None, tables: dict[str, Table], lines: dict[str, Lin
     names = [name for table in tables.values() if table for name in table[0]]
     names = names or parse.names_in("\n".join(set(tags)))
     if not names:
-        raise InputError("names no concepts: add concepts.txt, scores.csv or tags.txt")
+        raise InputError("names no concepts; list those to look for in concepts.txt")
     unique = {spelling(name): name for name in sorted(names, reverse=True)}
     names = [unique[key] for key in sorted(unique)]
     if sentences and not tags:
@@ -158,9 +161,10 @@ def _context(file: File, table: Table) -> np.ndarray:
     except (ValueError, MemoryError) as error:
         raise InputError(f"not a NumPy array of numbers ({error})") from None
     features = np.asarray(numbers("features", features, 2, np.float32))
-    rows = len(table[1]) if table else 0
-    if not table or len(features) != rows:
-        raise InputError(f"has {len(features)} rows, but scores.csv has {rows}")
+    if not table:
+        raise InputError("needs a scores.csv beside it")
+    if len(features) != len(table[1]):
+        raise InputError(f"has {len(features)} rows, but scores.csv has {len(table[1])}")
     return context_features(features, table[1])
 
 

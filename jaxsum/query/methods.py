@@ -58,6 +58,9 @@ def measure(task: Task, query: Query, picks: np.ndarray) -> dict[str, Any]:
     """Return the metrics of one summary `[layers, shots]`. Those that need text may be NaN."""
     video, wanted, summary = task.video, task.reference(query), Summary.of(picks)
     reference, relevant = np.flatnonzero(wanted), wanted & video.relevant(query)
+    if video.tags is None and task.kind == "patient":
+        # These shots were chosen by their scores, so finding them would show nothing.
+        relevant[:] = False
     rouge, f1 = [np.nan] * 3, np.nan
     if video.tags is not None:
         f1 = tag_match(video.tags[summary.shots], video.tags[reference]).f

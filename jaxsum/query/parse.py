@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxsum.data.table import number, read_rows
 from jaxsum.errors import InputError, located
+from jaxsum.query.context import shot_means
 from jaxsum.query.dataset import Lexicon, spelling
-from jaxsum.query.features import shot_means
 
 _SHOT_COLUMNS = ("shot", "shots", "shotid", "shotnumber")
 
@@ -52,7 +52,7 @@ def tags(lines: Sequence[tuple[int, str]], concepts: Lexicon) -> np.ndarray:
 
 
 def _is_number(cell: str) -> bool:
-    return bool(re.match(r"[+-]?[\d.,]+(e[+-]?\d+)?$", cell, re.IGNORECASE))
+    return bool(re.match(r"[+-]?[\d.,]+(e[+-]?\d+)?$|-?(nan|inf|n/?a|null)$", cell, re.IGNORECASE))
 
 
 def scores(text: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
@@ -96,20 +96,22 @@ def scores(text: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
             raise InputError(f"line {lines[bad.argmax()]}: shots must count up from 1 without gaps")
         ids = given.astype(int) - 1
     means, columns = shot_means(values, ids), np.flatnonzero(~is_shot)
-    concepts = {keys[column]: names[column] for column in columns}
-    return {name: means[:, keys == key].max(axis=1) for key, name in concepts.items()}, ids
+    concepts = {names[column].lower(): names[column] for column in columns}.values()
+    if len(concepts) > len(set(keys[columns])):
+        raise InputError("two concepts' names differ only in spaces or punctuation")
+    return {name: means[:, keys == spelling(name)].max(axis=1) for name in concepts}, ids
 
 
 def summary(text: str, count: int, sentences: Sequence[str] | None) -> np.ndarray:
     """Return the shots, from 0, that a file lists by their numbers from 1 or their sentences."""
     lines = [(n, line) for n, line in shot_lines(text, None) if spelling(line)]
     cells = [(n, re.findall(r'[^\s,;"]+', line)) for n, line in lines]
-    numeric = [all(map(_is_number, own)) for _, own in cells]
-    if sentences is not None and 2 * sum(numeric) < len(numeric):
+    if sentences is not None and 2 * sum(all(map(_is_number, x)) for _, x in cells) < len(cells):
         return _by_sentence(lines, sentences)
     shots = []
-    # Lines before the first number are titles.
-    for line, own in cells[int(np.argmax(numeric)) :]:
+    # Lines above the first that starts with a digit are titles.
+    first = next((n for n, (_, own) in enumerate(cells) if re.match(r"\W*\d", own[0])), 0)
+    for line, own in cells[first:]:
         with located(f"line {line}"):
             for shot in map(number, own):
                 if shot % 1 or not 1 <= shot <= count:

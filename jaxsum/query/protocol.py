@@ -11,7 +11,7 @@ from jaxsum.query.dpp_model import DppModel
 from jaxsum.query.fit import Fitter
 from jaxsum.query.references import Annotated, make_task
 from jaxsum.query.run import Outcome, QueryRun
-from jaxsum.query.settings import LAYERS, TOLD_LENGTH
+from jaxsum.query.settings import LAYERS
 
 
 @machine.compile_cache()
@@ -45,7 +45,7 @@ def complete(
     run.start()
     for method in todo:
         models = methods.learn(method, training, folds, settings, fitter, tick)
-        length = settings.length or ("reference" if method in TOLD_LENGTH else None)
+        length = settings.length_for(method)
         outcome = Outcome({}, {}, [model.arrays for model in models])
         for model, fold in zip(models, folds, strict=False):
             for video in sorted(fold):

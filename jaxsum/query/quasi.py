@@ -1,7 +1,7 @@
 """Quasi: online summaries by group sparse coding (Zhao and Xing, 2014). It ignores the query.
 
 Each segment is coded with a dictionary of the latest picks, under a penalty that makes its shots
-share atoms. Shots that this reconstructs badly are picked, and join the dictionary.
+share atoms. While a shot is reconstructed badly, the worst is picked and joins the dictionary.
 """
 
 from collections.abc import Sequence
@@ -13,8 +13,9 @@ from jax import lax
 from jaxtyping import Array
 
 from jaxsum.dpp.kernels import matmul
+from jaxsum.query.context import unit_rows
 from jaxsum.query.dataset import Query, Shots
-from jaxsum.query.features import detector_scores, padded_size, unit_rows
+from jaxsum.query.features import detector_scores, padded_size
 from jaxsum.query.model import Model
 from jaxsum.query.references import Task, few
 
@@ -37,22 +38,30 @@ def group_sparse_code(x: Array, atoms: Array, penalty: float, steps: int) -> Arr
 
 
 @jax.jit
-def _scan(x: Array, threshold: Array) -> Array:
-    def advance(state: tuple, own: Array) -> tuple[tuple, Array]:
-        atoms, count = state
-        code = group_sparse_code(own, atoms, _PENALTY, _STEPS)
-        errors = ((own - matmul(code, atoms)) ** 2).sum(axis=1)
-        new = errors > threshold
-        places = jnp.where(new, (count + jnp.cumsum(new)) % _ATOMS, _ATOMS)
-        return (atoms.at[places].set(own, mode="drop"), count + new.sum()), errors
+def _scan(x: Array, atoms: Array, threshold: Array) -> Array:
+    """Return each shot's error: when it was picked, or else after its segment's picks."""
 
-    return lax.scan(advance, (jnp.zeros((_ATOMS, x.shape[-1]), x.dtype), 0), x)[1].ravel()
+    def advance(dictionary: tuple, own: Array) -> tuple[tuple, Array]:
+        def try_pick(state: tuple) -> tuple:
+            (atoms, count), errors, picked, _ = state
+            code = group_sparse_code(own, atoms, _PENALTY, _STEPS)
+            errors = jnp.where(picked, errors, ((own - matmul(code, atoms)) ** 2).sum(axis=1))
+            worst = jnp.where(picked, -1, errors).argmax()
+            new = (errors[worst] > threshold) & ~picked[worst]
+            atoms = atoms.at[jnp.where(new, count % _ATOMS, _ATOMS)].set(own[worst], mode="drop")
+            return (atoms, count + new), errors, picked.at[worst].set(True), new
+
+        start: tuple = dictionary, jnp.zeros_like(own[:, 0]), jnp.zeros(_SEGMENT, bool), True
+        return lax.while_loop(lambda state: state[-1], try_pick, start)[:2]
+
+    return lax.scan(advance, (atoms, 0), x)[1].ravel()
 
 
-def _errors(video: Shots, centre: np.ndarray, threshold: float) -> np.ndarray:
-    x = unit_rows(detector_scores(video) - centre)
+def _errors(video: Shots, arrays: dict[str, np.ndarray], threshold: float) -> np.ndarray:
+    x = unit_rows(detector_scores(video) - arrays["centre"])
     x = np.pad(x, [(0, padded_size(-(-len(x) // _SEGMENT)) * _SEGMENT - len(x)), (0, 0)])
-    return np.asarray(_scan(x.reshape(-1, _SEGMENT, x.shape[1]), threshold))[: len(video)]
+    errors = _scan(x.reshape(-1, _SEGMENT, x.shape[1]), arrays["atoms"], threshold)
+    return np.asarray(errors)[: len(video)]
 
 
 class Quasi(Model):
@@ -60,7 +69,7 @@ class Quasi(Model):
         self, video: Shots, queries: Sequence[Query], lengths: Sequence[int] | None = None
     ) -> np.ndarray:
         threshold = float(self.arrays["threshold"])
-        errors = _errors(video, self.arrays["centre"], threshold)
+        errors = _errors(video, self.arrays, threshold)
         counts = [(errors > threshold).sum()] * len(queries) if lengths is None else lengths
         return np.argsort(np.argsort(-errors, stable=True)) < np.reshape(counts, (-1, 1, 1))
 
@@ -68,10 +77,13 @@ class Quasi(Model):
 def learn(tasks: Sequence[Task], seed: int) -> dict[str, np.ndarray]:
     """Find the threshold at which summaries are as long as the references, on average."""
     tasks = few(tasks, 64)
-    centre = np.concatenate([detector_scores(task.video) for task in tasks]).mean(axis=0)
+    scores = np.concatenate([detector_scores(task.video) for task in tasks])
+    # An empty dictionary would make every video's first shots look new.
+    atoms = scores[np.random.default_rng(seed).integers(len(scores), size=_ATOMS)]
+    arrays = {"centre": scores.mean(axis=0), "atoms": unit_rows(atoms - scores.mean(axis=0))}
     wanted, low, high = sum(task.lengths().mean() for task in tasks), 0.0, 1.0
     for _ in range(10):
         middle = (low + high) / 2
-        count = sum((_errors(task.video, centre, middle) > middle).sum() for task in tasks)
+        count = sum((_errors(task.video, arrays, middle) > middle).sum() for task in tasks)
         low, high = (middle, high) if count > wanted else (low, middle)
-    return {"centre": centre, "threshold": np.array((low + high) / 2)}
+    return arrays | {"threshold": np.array((low + high) / 2)}

@@ -84,12 +84,10 @@ def make_task(source: Annotated, kind: str, sizes: range, count: int | None, see
         kept = np.sort(rng.permutation(len(queries))[:count])
         return Task(source, kind, [queries[n] for n in kept])
 
-    # An impatient user asks only for what the general summary shows.
-    seen = video.shows[source.oracle].any(axis=0) | (kind == "patient")
-    pool = np.flatnonzero(seen).tolist()
-    if not pool:
-        raise InputError(f"{video.key}: its general summary shows no concept to ask for")
-    size = min(sizes.start, len(pool))
+    # An impatient user asks for what the general summary shows, if that is enough for a query.
+    size, pool = min(sizes.start, len(source.concepts)), list(range(len(source.concepts)))
+    if kind == "impatient" and (seen := video.shows[source.oracle].any(axis=0)).sum() >= size:
+        pool = np.flatnonzero(seen).tolist()
     total = math.comb(len(pool), size)
     if min(total, count or total) > MAX_QUERIES:
         raise InputError(f"{video.key}: {total:,} queries pass the limit of {MAX_QUERIES:,}")

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from jaxsum.data import folders
+from jaxsum.data.dataset import digest
 from jaxsum.data.files import PathLike, read_document, to_json, write_json
 from jaxsum.errors import InputError
 from jaxsum.options import QUERY_METHODS, choose
 from jaxsum.query.dataset import Lexicon, QueryDataset
-from jaxsum.query.settings import TOLD_LENGTH, Settings
+from jaxsum.query.settings import Settings
 
 if TYPE_CHECKING:
     from jaxsum.query.model import Model
@@ -66,20 +67,21 @@ class QueryRun:
 
     def summary(self) -> dict[str, Any]:
         """Return what `train-query --json` prints: means over queries, then over videos."""
-        length, methods = self.settings.length, {}
+        methods = {}
         for name in self.settings.methods:
             videos, raw, _ = self.outcomes[name]
-            told = length == "reference" or (length is None and name in TOLD_LENGTH)
+            told = self.settings.length_for(name) == "reference"
             methods[name] = _means(videos) | {
                 "told_length": told,
                 "raw": _means(raw) if raw else None,
             }
+        any_outcome = next(iter(self.outcomes.values()))
         facts = {name: self.data[name] for name in ("synthetic", "simulated")}
         summary = {
             "methods": methods,
             "data": self.data["name"],
             **facts,
-            "queries": sum(len(own["query"]) for own in videos.values()),
+            "queries": sum(len(own["query"]) for own in any_outcome.videos.values()),
             "folds": self.folds,
             "settings": asdict(self.settings),
             "out": self.folder and str(self.folder),
@@ -120,6 +122,9 @@ class QueryRun:
                     folders.read_arrays(path.with_suffix(".safetensors")),
                 )
                 with folders.readable(path):
+                    same_videos = record["videos"].keys() == self.data["videos"].keys()
+                    if record["hash"] != _hash(flat) or not same_videos:
+                        raise ValueError("it does not fit its .safetensors file, or the run")
                     arrays: list[dict] = [{} for _ in range(len(self.folds) + 1)]
                     for key, value in flat.items():
                         number, name = key.split("/")
@@ -139,12 +144,16 @@ class QueryRun:
             flat = {f"{n}/{k}": v for n, own in enumerate(outcome.arrays) for k, v in own.items()}
             folders.write_arrays(self.folder / f"{method}.safetensors", flat)
             # Written last, this marks the method as finished.
-            record = {"videos": outcome.videos, "raw": outcome.raw}
+            record = {"videos": outcome.videos, "raw": outcome.raw, "hash": _hash(flat)}
             write_json(self.folder / f"{method}.json", record, indent=None)
 
     def finish(self) -> None:
         if self.folder is not None and not (self.folder / "results.json").exists():
             write_json(self.folder / "results.json", self.summary())
+
+
+def _hash(arrays: dict[str, np.ndarray]) -> str:
+    return digest(*(np.asarray(arrays[name]) for name in sorted(arrays)))
 
 
 def _mean(values: list) -> float:

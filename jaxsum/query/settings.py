@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from jaxsum.errors import InputError, located
 from jaxsum.options import QUERY_METHODS, choose, within
 from jaxsum.query.dataset import MAX_CONCEPTS, MAX_SHOTS, QueryDataset, Shots
@@ -53,7 +55,7 @@ class Settings:
         self.restarts = within("restarts", self.restarts, 1, 100)
         self.beam = within("beam", self.beam, 1, 64)
         self.seed = within("seed", self.seed, 0, 2**31 - 1)
-        self.penalties = sorted({float(penalty) for penalty in self.penalties})
+        self.penalties = sorted({float(penalty) for penalty in np.ravel(self.penalties)})
         if not self.penalties or not all(0 <= value < math.inf for value in self.penalties):
             raise InputError("penalties must be one or more numbers from 0 up")
         if not 0 <= self.detector_strength <= 100:
@@ -68,7 +70,11 @@ class Settings:
             self.folds = min(len(videos), _MAX_LEAVE_ONE_OUT)
         self.folds = within("folds", self.folds, 2, len(videos))
         if self.references is None:
-            self.references = "oracle" if any(v.references for v in videos) else "patient"
+            # Without tags, a patient user's references would be made of the very scores.
+            built = "impatient" if videos[0].tags is None else "patient"
+            self.references = "oracle" if any(video.references for video in videos) else built
+        if self.test_concepts == 3 and len(dataset.concepts) < 3:
+            raise InputError("has too few concepts for three-concept queries")
         if self.queries is None:
             self.queries = "all" if self.references == "oracle" else BUILT_QUERIES
         for video in videos:
@@ -85,6 +91,9 @@ class Settings:
             if not any(len(query) in self.sizes(bool(testing)) for query in video.references):
                 hint = "--references patient or impatient builds them"
                 raise InputError(f"has no {name}query summaries; {hint}")
+
+    def length_for(self, method: str) -> int | str | None:
+        return self.length or ("reference" if method in TOLD_LENGTH else None)
 
     def sizes(self, testing: bool) -> range:
         """Return how many concepts a query may have. Built queries have the smallest number."""

@@ -24,7 +24,14 @@ class File(NamedTuple):
             raise InputError("larger than the limit of 1 GiB")
         try:
             return self.load()
-        except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        except (
+            OSError,
+            EOFError,
+            RuntimeError,
+            ValueError,
+            zipfile.BadZipFile,
+            zlib.error,
+        ) as error:
             raise InputError(f"cannot read: {error}") from None
 
     def text(self) -> str:
@@ -42,7 +49,7 @@ def files_in(path: Path) -> Iterator[list[File]]:
         return
     try:
         archive = zipfile.ZipFile(path)
-    except zipfile.BadZipFile:
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
         raise InputError("not a folder, a whole zip archive or an HDF5 file") from None
     with archive:
         yield _visible(

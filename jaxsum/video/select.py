@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxsum.dpp import LowRank, sequence_map
-from jaxsum.query.features import unit_rows
+from jaxsum.query.context import unit_rows
 from jaxsum.video.concepts import MATCH
 from jaxsum.video.coverage import coverage_order
 from jaxsum.video.pieces import Pieces

@@ -63,6 +63,11 @@ def test_own_layout_as_people_save_it(tmp_path, changes):
     np.testing.assert_equal((video.summaries, video.references), ([[0, 2]], {(0, 1): [1]}))
 
 
+def test_a_dash_is_an_empty_summary(tmp_path):
+    (video,) = query.load_dataset(write(tmp_path, OWN | {"a/queries/Sky+car.txt": "-"})).videos
+    assert video.references[0, 1].size == 0
+
+
 def test_frames_are_averaged_before_detectors_are_pooled(tmp_path):
     write(tmp_path, {"a/scores.csv": "Shot,sky:a,sky:b\n1,1,0\n1,0,0.5\n2,0,0.25\n"})
     np.save(tmp_path / "a" / "features.npy", features := np.arange(12.0).reshape(3, 4) ** 2 % 7)
@@ -78,6 +83,9 @@ def test_frames_are_averaged_before_detectors_are_pooled(tmp_path):
             {"a/summaries/ann.txt": "1\n\n4\n"},
             r"a/summaries/ann.txt: line 3: shot 4 is not one of 1 to 3",
         ),
+        ({"a/summaries/ann.txt": "1-2\n3\n1"}, "line 1: '1-2' is not a number"),
+        ({"a/scores.csv": SCORES.replace("0.9,0.1,0.2,0", "nan,nan,NA,nan")}, "line 2: 'nan' is"),
+        ({"a/scores.csv": "c,c++\n1,0\n"}, "differ only in spaces or punctuation"),
         ({"a/summaries/ann.txt": "0\n"}, "line 1: shot 0 is not one of"),
         ({"a/summaries/ann.txt": "1\nx\n2"}, "line 2: 'x' is not a number"),
         ({"a/summaries/ann.txt": "I left."}, "line 1: no shot has the sentence"),

@@ -130,6 +130,13 @@ def test_without_tags_or_sentences_only_hitting_recall_is_reported(tiny):
     row = query.train_query(bare, methods="best", length=9).summary()["methods"]["best"]
     assert row["f1"] is row["rouge_su_f"] is None and row["length"] == 9
     assert 0 <= row["hitting_recall"] <= 1
+    circular = query.train_query(bare, methods="ranking", references="patient")
+    assert circular.summary()["methods"]["ranking"]["hitting_recall"] is None
+
+
+def test_quasi_does_not_crowd_the_opening(run, tiny):
+    summaries = [run.model("quasi").summarize(video, "car").shots for video in tiny.videos]
+    assert (np.concatenate(summaries) < 10).mean() < 0.35
 
 
 def test_the_command_labels_its_table_and_names_bad_options(tmp_path, monkeypatch, capsys):
