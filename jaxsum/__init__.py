@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 _MODULES = ("data", "dpp", "metrics", "models", "perturb", "query", "shots")
 _HOMES = {
     "InputError": "errors",
+    "audit": "report.audit",
     "compare": "train.compare",
     "cross_validate": "train.cross_validate",
     "evaluate": "train.evaluate",
@@ -19,6 +20,7 @@ _HOMES = {
     "load_run": "train.folder",
     "mean_squared_error": "train.optimize",
     "paper_optimizer": "train.optimize",
+    "planted_dataset": "train.audit.planted",
     "predict": "train.predict",
     "save_curves": "report.curves",
     "sample_dataset": "data.sample",

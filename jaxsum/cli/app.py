@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from jaxsum import __version__
+from jaxsum.cli.audit import audit
 from jaxsum.cli.query import train_query
 from jaxsum.cli.results import compare, evaluate, predict
 from jaxsum.cli.train import train
@@ -25,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (summarize, extract, train, train_query, predict, evaluate, compare):
+for command in (summarize, extract, train, train_query, predict, evaluate, compare, audit):
     app.command()(command)
 
 

@@ -1,0 +1,56 @@
+"""`jaxsum.audit`: check the input, run the audit and write its report."""
+
+from pathlib import Path
+from typing import Any
+
+from jaxsum.data.eccv16 import DatasetLike, as_dataset
+from jaxsum.data.files import PathLike
+from jaxsum.train.audit.plan import make_plan
+from jaxsum.train.audit.run import Progress, run_audit
+
+REPORT = "report.html"
+
+
+def audit(
+    dataset: DatasetLike,
+    *,
+    out: PathLike | None = None,
+    folds: int = 5,
+    repeats: int = 2,
+    epochs: int | None = None,
+    hidden: int = 32,
+    perturbations: bool = True,
+    recipe: str = "auto",
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Measure whether the order of steps helps to predict a dataset's labels.
+
+    Args:
+      dataset: a `Dataset`, or the paths of h5 files.
+      out: a folder for the results and `report.html`. If it holds this same audit, finished arms
+        are kept.
+      folds: the parts of each partition of the videos.
+      repeats: how many partitions to draw.
+      epochs: by default enough for 640 updates, within 5 to 60.
+      hidden: the model's width.
+      perturbations: whether to try the paper's five. The verdict does not depend on them.
+      recipe: "tvsum", "summe" or "gtscore"; by default each video's labels decide.
+      progress: called with the finished and the total epochs, summed over arms and folds.
+
+    Returns:
+      What `jaxsum audit --json` prints: `order_matters` (True, False, or None if undecided),
+      `effect`, `interval`, and the rest that docs/audit.md lists.
+
+    Raises:
+      InputError: before any training, if the data, options or folder are wrong.
+    """
+    plan = make_plan(
+        as_dataset(dataset), folds, repeats, epochs, hidden, perturbations, recipe, seed
+    )
+    summary = run_audit(plan, None if out is None else Path(out), progress)
+    if out is not None:
+        from jaxsum.report.audit_page import write_report
+
+        write_report(Path(out) / REPORT, summary, plan.dataset)
+    return summary

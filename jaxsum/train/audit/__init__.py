@@ -1,0 +1,1 @@
+"""Whether the order of steps helps to predict the labels of a dataset."""
