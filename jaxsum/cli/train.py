@@ -7,12 +7,12 @@ from typer import Option
 
 import jaxsum
 from jaxsum.cli.terminal import Data, Json, Out, Recipe, load, new_folder, progress_bar, show
-from jaxsum.train.settings import MODELS, PERTURBATIONS
+from jaxsum.train.settings import CLOSED_FORM, LOSSES, MODEL_NAMES, PERTURBATIONS
 
 
 def train(
     data: Data = None,
-    model: Annotated[str, Option(help=f"One of {', '.join(MODELS)}.")] = "pgl-sum",
+    model: Annotated[str, Option(help=f"One of {', '.join(MODEL_NAMES)}.")] = "pgl-sum",
     perturb: Annotated[
         list[str] | None,
         Option(
@@ -25,9 +25,12 @@ def train(
     splits: Annotated[
         list[Path] | None, Option(metavar="FILE...", help="JSON or YAML splits, in place of folds.")
     ] = None,
-    epochs: Annotated[int, Option(help="Passes over each fold's training videos.")] = 50,
+    epochs: Annotated[
+        int | None, Option(help="Passes over each fold's training videos.", show_default="50")
+    ] = None,
     select: Annotated[
-        str, Option(help="Choose the epoch on val videos, on test videos (optimistic), or last.")
+        str,
+        Option(help="Choose the epoch or candidate on val videos, on test (optimistic), or last."),
     ] = "val",
     seed: Annotated[int, Option(help="Seeds folds, weights, order and dropout.")] = 0,
     out: Out = None,
@@ -38,8 +41,11 @@ def train(
     batch_size: Annotated[
         int | None, Option(help="Videos or steps in a batch.", show_default="1 video, 128 steps")
     ] = None,
-    learning_rate: Annotated[float, Option(help="Adam's step size.")] = 5e-5,
-    hidden: Annotated[int, Option(help="The model's width.")] = 1024,
+    loss: Annotated[str, Option(help=f"A network's loss: {', '.join(LOSSES)}.")] = "mse",
+    learning_rate: Annotated[
+        float | None, Option(help="Adam's step size.", show_default="5e-5")
+    ] = None,
+    hidden: Annotated[int | None, Option(help="A network's width.", show_default="1024")] = None,
     precision: Annotated[str, Option(help="Of matrix products: float32, bfloat16, auto.")] = "auto",
     recipe: Recipe = "auto",
     mapping: Annotated[str, Option(help="How runs share a device: vmap, threads, auto.")] = "auto",
@@ -48,10 +54,11 @@ def train(
     """Cross-validate an importance model, and save its weights and results."""
     dataset = load(data)
     out = out or new_folder(data[0] if data else None, model)
-    with progress_bar() as progress:
+    with progress_bar("folds" if model.strip().lower() in CLOSED_FORM else "epochs") as progress:
         result = jaxsum.cross_validate(
             model,
             dataset,
+            loss=loss,
             perturb=perturb or (),
             folds=folds,
             repeats=repeats,

@@ -10,6 +10,7 @@ from rich.text import Text
 from jaxsum.data import Scores
 from jaxsum.train.evaluate import METRICS
 from jaxsum.train.recipes import DESCRIPTIONS
+from jaxsum.train.settings import CLOSED_FORM, LOSSES
 
 _HEADINGS = dict(zip(METRICS, ("tau", "rho", "F-score"), strict=True))
 _BASELINES = {
@@ -22,13 +23,33 @@ _SELECTIONS = {
     "test": "epoch chosen on test videos (optimistic)",
     "last": "last epoch",
 }
+_CLOSED_FORM_SELECTIONS = {
+    "val": "chosen on validation videos",
+    "test": "chosen on test videos (optimistic)",
+    "last": "default choices",
+}
+
+
+def _selection(model: str, select: str) -> str:
+    return (_CLOSED_FORM_SELECTIONS if model in CLOSED_FORM else _SELECTIONS)[select]
+
+
+def _choices(run: dict[str, Any]) -> dict[str, str]:
+    """Return what a fold chose, by name. One view leaves nothing to blend or share."""
+    if not (chosen := run["choices"]):
+        return {"epoch": str(run["epoch"] or "-")}
+    shown = {name: f"{chosen[name]:g}" for name in ("penalty", "smoothing")}
+    if len(chosen["blend"]) > 1:
+        shown |= {"blend": ":".join(map(str, chosen["blend"])), "sharing": f"{chosen['sharing']:g}"}
+    return shown
 
 
 def title(summary: dict[str, Any]) -> str:
     settings = summary["settings"]
     model = " + ".join([settings["model"], *(p.removesuffix(":1") for p in settings["perturb"])])
+    model += f", {settings['loss']} loss," * (settings["loss"] in LOSSES[1:])
     data = summary["data"] + " (synthetic)" * summary["synthetic"]
-    return f"{model} on {data}, {_SELECTIONS[summary['select']]}"
+    return f"{model} on {data}, {_selection(settings['model'], summary['select'])}"
 
 
 def _table(*headings: str) -> Table:
@@ -53,7 +74,7 @@ def _notes(summary: dict[str, Any], *more: str) -> Text:
     if summary["synthetic"]:
         lines.append("The data is synthetic: these figures say nothing about real videos.")
     if summary["optimistic"]:
-        lines.append("Optimistic: the epoch was chosen on the test videos.")
+        lines.append("Optimistic: the epoch or candidate was chosen on the test videos.")
     if seen := summary.get("trained_on"):
         lines.append(f"Optimistic: the model was trained on {len(seen)} of these videos.")
     if summary.get("untested"):
@@ -62,10 +83,11 @@ def _notes(summary: dict[str, Any], *more: str) -> Text:
 
 
 def training(summary: dict[str, Any]) -> Group:
-    table = _table("", *_HEADINGS.values(), "epoch")
-    for run in summary["runs"]:
+    chosen = [_choices(run) for run in summary["runs"]]
+    table = _table("", *_HEADINGS.values(), ", ".join(chosen[0]))
+    for run, own in zip(summary["runs"], chosen, strict=True):
         name = f"repeat {run['repeat']}, fold {run['fold']}" + " (diverged)" * run["diverged"]
-        table.add_row(name, *_cells(run), str(run["epoch"] or "-"))
+        table.add_row(name, *_cells(run), ", ".join(own.values()))
     table.add_section()
     table.add_row("mean" + " (optimistic)" * summary["optimistic"], *_cells(summary), style="bold")
     table.add_row("standard deviation", *_cells(summary["std"]))
@@ -101,6 +123,7 @@ def comparison(summary: dict[str, Any], first: str, second: str) -> Group:
             verdict = "first" if low > 0 else "second" if high < 0 else "undecided"
             means = f"{row['first']:.3f}", f"{row['second']:.3f}", f"{row['difference']:+.3f}"
             table.add_row(heading, *means, f"{low:+.3f} to {high:+.3f}", verdict)
-    names = zip(("first", "second"), (first, second), summary["select"], strict=True)
-    heading = "\n".join(f"{which}: {name}, {_SELECTIONS[select]}" for which, name, select in names)
+    selections = map(_selection, summary["models"], summary["select"])
+    names = zip(("first", "second"), (first, second), selections, strict=True)
+    heading = "\n".join(f"{which}: {name}, {selection}" for which, name, selection in names)
     return Group(Text(heading), table, _notes(summary, f"Paired over {summary['videos']} videos."))

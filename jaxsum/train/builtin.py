@@ -1,9 +1,11 @@
-"""From the names in `Settings` to modules and perturbations."""
+"""From the names in `Settings` to modules, losses and perturbations."""
 
+from collections.abc import Callable
 from functools import partial
 
 from jaxsum import perturb
 from jaxsum.models import MLP, PGLSum, Scorer, VASNet
+from jaxsum.train.optimize import mean_squared_error
 from jaxsum.train.settings import Settings, parse_perturbation
 
 _MODELS = {
@@ -20,6 +22,14 @@ def model_for(settings: Settings) -> Scorer:
     return _MODELS[settings.model](
         hidden=settings.hidden, scheme=scheme, precision=settings.precision
     )  # type: ignore[operator]
+
+
+def loss_for(settings: Settings) -> Callable:
+    if settings.loss == "mse":
+        return mean_squared_error
+    from jaxsum.models import quality
+
+    return getattr(quality, f"{settings.loss}_loss")
 
 
 def perturbation_for(text: str) -> perturb.Perturbation:

@@ -35,6 +35,7 @@ def compare(first: Result | PathLike, second: Result | PathLike) -> dict[str, An
         },
         "videos": len(shared),
         "recipes": a.recipes,
+        "models": [a.settings.model, b.settings.model],
         "select": [a.settings.select, b.settings.select],
         "optimistic": a.optimistic or b.optimistic,
         "synthetic": a.data.synthetic or b.data.synthetic,

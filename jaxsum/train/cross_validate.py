@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -33,13 +34,13 @@ def cross_validate(
     model: str | nn.Module,
     dataset: DatasetLike,
     *,
-    loss: Callable | None = None,
+    loss: str | Callable | None = None,
     optimizer: optax.GradientTransformation | None = None,
     perturb: str | Perturbation | Sequence[str | Perturbation] = (),
     folds: int | None = None,
     repeats: int | None = None,
     splits: SplitLike | Sequence[SplitLike] | None = None,
-    epochs: int = 50,
+    epochs: int | None = None,
     select: str = "val",
     seed: int = 0,
     batching: str | None = None,
@@ -55,18 +56,24 @@ def cross_validate(
     """Train one model for each fold, and measure it on that fold's test videos.
 
     Args:
-      model: "mlp", "vasnet", "vasnet-pe", "pgl-sum", or a Flax module. A module is called as
-        `module(features, where=..., train=...)` on one padded `[steps, width]` sequence, may use
-        the "dropout" RNG, and returns one score for each step.
+      model: "mlp", "vasnet", "vasnet-pe", "pgl-sum", "ridge", "best", or a Flax module. A module
+        is called as `module(features, where=..., train=...)` on one padded `[steps, width]`
+        sequence, may use the "dropout" RNG, and returns one score for each step. "ridge" and
+        "best" are solved in closed form: they refuse a loss or optimizer, and log a warning for
+        each other option that only a network has.
       dataset: a `Dataset`, or the paths of h5 files.
-      loss: `loss(scores, labels, where=...)` for one sequence; mean squared error by default.
+      loss: "mse" (the default), "dpp", "logistic", or `loss(scores, labels, where=...)` for one
+        sequence. A loss with a parameter named `features` is given those too.
       optimizer: any optax optimizer; `paper_optimizer(learning_rate)` by default.
       perturb: "NAME[:PROBABILITY]" strings or functions, applied in order to training videos.
       folds: the parts of each generated partition; 5 by default.
       repeats: how many partitions to generate; 3 by default.
       splits: split files, their entries or `Split` objects, in place of `folds` and `repeats`.
+      epochs: 50 by default.
       select: "val" chooses the epoch on validation videos. "test" chooses it on the test videos,
         which is optimistic. "last" takes the last. Only "val" draws validation videos.
+        "ridge" and "best" choose among candidates instead: by inner cross-validation, on the
+        test videos, or not at all.
       batching: "video" for whole videos, or "steps" for random steps of any videos. By default
         "steps" for "mlp" and "vasnet", and otherwise "video".
       batch_size: videos (1 by default) or steps (128) in each optimizer step.
@@ -83,10 +90,25 @@ def cross_validate(
     perturbations = (
         [perturb] if isinstance(perturb, str) or callable(perturb) else list(perturb or ())
     )
-    name = choose("model", model, options.MODELS) if isinstance(model, str) else CUSTOM
-    batching = choose(
-        "batching", batching or options.MODELS.get(name, "video"), options.BATCH_SIZES
-    )
+    name = choose("model", model, options.MODEL_NAMES) if isinstance(model, str) else CUSTOM
+    network_only = {
+        "perturb": perturbations or None,
+        "epochs": epochs,
+        "batching": batching,
+        "batch size": batch_size,
+        "learning rate": learning_rate,
+        "hidden": hidden,
+        "precision": None if precision == "auto" else precision,
+        "mapping": None if mapping == "auto" else mapping,
+    }
+    loss_name = CUSTOM if callable(loss) else choose("loss", loss or "mse", options.LOSSES)
+    if name in options.CLOSED_FORM and (loss_name != "mse" or optimizer is not None):
+        raise InputError(f"{name} is solved by least squares, and takes no other loss or optimizer")
+    whole = loss_name not in ("mse", CUSTOM)
+    usual = "video" if whole else options.MODELS.get(name, "video")
+    batching = choose("batching", batching or usual, options.BATCH_SIZES)
+    if whole and batching != "video":
+        raise InputError(f"the {loss_name} loss needs whole videos, not batches of random steps")
     precision = choose("precision", precision, PRECISIONS)
     if name == CUSTOM and (hidden is not None or precision != "auto"):
         raise InputError("hidden and precision are for named models; set them on the module")
@@ -102,7 +124,7 @@ def cross_validate(
         model=name,
         hidden=None if name == CUSTOM else hidden or 1024,
         precision=None if name == CUSTOM else precision,
-        loss="mse" if loss is None else CUSTOM,
+        loss=loss_name,
         optimizer="paper" if optimizer is None else CUSTOM,
         learning_rate=(learning_rate or 5e-5) if optimizer is None else None,
         perturb=[
@@ -111,12 +133,14 @@ def cross_validate(
         ],
         batching=batching,
         batch_size=within("batch size", batch_size, 1, 256 if batching == "video" else 16_384),
-        epochs=within("epochs", epochs, 1, 100_000),
+        epochs=within("epochs", 50 if epochs is None else epochs, 1, 100_000),
         select=choose("selection", select, options.SELECTIONS),
         recipe=choose("recipe", recipe, options.RECIPES),
         seed=within("seed", seed, 0, 2**32 - 1),
     )
     mapping = choose("mapping", mapping, options.MAPPINGS)
+    if settings.closed_form:
+        settings = replace(settings, perturb=[], **options.CLOSED_FORM_SETTINGS)
 
     dataset = as_dataset(dataset)
     dataset.require("features", "for training")
@@ -127,6 +151,10 @@ def cross_validate(
     for text in settings.perturb:
         if text.startswith(options.SHOT_PERTURBATIONS):
             dataset.require("change_points", f"for {text.partition(':')[0]}", trained)
+    unused = [option for option, value in network_only.items() if value is not None]
+    if settings.closed_form and unused:
+        message = "%s is solved in closed form, so these options have no effect: %s"
+        logging.getLogger("jaxsum").warning(message, name, ", ".join(unused))
 
     from jaxsum.train.fit import Parts, fit
 
@@ -163,7 +191,7 @@ def _splits(
     # These numbers name a run's files and seed it, so splits that share them are numbered anew.
     if len({(split.repeat, split.fold) for split in splits}) < len(splits):
         splits = [replace(split, repeat=0, fold=number) for number, split in enumerate(splits)]
-    if settings.select == "val":
+    if settings.select == "val" and not settings.closed_form:
         with located(dataset.name):
             return [split.with_validation(settings.seed) for split in splits]
     return splits

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import optax
@@ -19,7 +19,7 @@ from jaxsum.errors import InputError
 from jaxsum.perturb import Perturbation, compose
 from jaxsum.train import builtin, folder, recipes
 from jaxsum.train.evaluate import baselines, measure
-from jaxsum.train.optimize import mean_squared_error, paper_optimizer
+from jaxsum.train.optimize import paper_optimizer
 from jaxsum.train.results import DataInfo, Fold, Result
 from jaxsum.train.schedule import Schedule
 from jaxsum.train.settings import Settings
@@ -27,12 +27,15 @@ from jaxsum.train.source import InMemory
 from jaxsum.train.step import Learner
 from jaxsum.train.trainer import Outcome, Run, Trainer
 
+if TYPE_CHECKING:
+    from jaxsum.train.closed_form import ClosedForm
+
 
 class Parts(NamedTuple):
     """The parts as the user gave them: names, objects, or None for the default."""
 
     model: str | nn.Module
-    loss: Callable | None = None
+    loss: str | Callable | None = None
     optimizer: optax.GradientTransformation | None = None
     perturbations: Sequence[str | Perturbation] = ()
 
@@ -55,7 +58,7 @@ def make_trainer(
     moves = [builtin.perturbation_for(p) if isinstance(p, str) else p for p in parts.perturbations]
     learner = Learner(
         model,
-        parts.loss or mean_squared_error,
+        parts.loss if callable(parts.loss) else builtin.loss_for(settings),
         parts.optimizer or paper_optimizer(settings.learning_rate or 0.0),
         # Randomly drawn steps have no order to perturb.
         compose(*moves) if moves and schedule.by_video else None,
@@ -77,7 +80,17 @@ def _fold(split: Split, outcome: Outcome, dataset: Dataset, recipe: str) -> Fold
         key: measure(dataset[key], values, recipes.recipe_for(dataset[key], recipe))
         for key, values in scores.items()
     }
-    return Fold(split, outcome.epoch, videos, scores, outcome.curves, lambda: outcome.variables)
+    choices = outcome.choices or {}
+    return Fold(
+        split, outcome.epoch, videos, scores, outcome.curves, lambda: outcome.variables, choices
+    )
+
+
+def _closed_form(settings: Settings, dataset: Dataset) -> "ClosedForm":
+    # Imported here, since a network's run need not wait for scipy.stats.
+    from jaxsum.train.closed_form import ClosedForm
+
+    return ClosedForm(settings, dataset)
 
 
 @machine.compile_cache()
@@ -103,7 +116,11 @@ def fit(
     if todo := [split for split in splits if split not in folds]:
         began = time.perf_counter()
         runs = runs_for(todo, dataset, settings.seed)
-        trainer = make_trainer(settings, parts, dataset, runs, mapping)
+        trainer = (
+            _closed_form(settings, dataset)
+            if settings.closed_form
+            else make_trainer(settings, parts, dataset, runs, mapping)
+        )
         seconds["compile"] = time.perf_counter() - began
         # Only now, so that a module or loss that fails to trace leaves no folder behind.
         if out is not None:

@@ -77,7 +77,8 @@ def save_fold(folder: Path, fold: Fold) -> Fold:
     flat = flatten_dict(to_state_dict(nn.meta.unbox(fold.weights())), sep="/")
     folders.write_arrays(path, flat)
     # Written last, this marks the fold as finished.
-    record = {name: getattr(fold, name) for name in ("epoch", "videos", "curves", "scores")}
+    names = "epoch", "choices", "videos", "curves", "scores"
+    record = {name: getattr(fold, name) for name in names}
     write_json(_fold_file(folder, fold.split, "json"), record, indent=None)
     return replace(fold, weights=partial(_read_weights, path))
 
@@ -103,6 +104,7 @@ def read_fold(folder: Path, split: Split) -> Fold | None:
             {key: np.array(values, np.float32) for key, values in record["scores"].items()},
             {name: np.array(values, float) for name, values in record["curves"].items()},
             partial(_read_weights, _fold_file(folder, split, "safetensors")),
+            record.get("choices", {}),
         )
 
 

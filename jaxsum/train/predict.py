@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from jaxsum.data import Dataset, Scores
 from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.data.files import PathLike
+from jaxsum.data.folders import readable
 from jaxsum.errors import InputError
 from jaxsum.train.folder import load_run
 from jaxsum.train.results import Fold, Result
@@ -32,6 +34,8 @@ def predict(run: Result | PathLike, dataset: DatasetLike, model: nn.Module | Non
         raise InputError(
             f"{run.folder or 'the run'}: has a custom module; pass it to jaxsum.predict"
         )
+    if model is not None and run.settings.closed_form:
+        raise InputError(f"{run.folder or 'the run'}: is {run.settings.model}, and takes no module")
     folds = [fold for fold in run.runs if fold.epoch > 0]
     if not folds:
         raise InputError(f"{run.folder or 'the run'}: every fold diverged, so it has no weights")
@@ -45,12 +49,17 @@ def predict(run: Result | PathLike, dataset: DatasetLike, model: nn.Module | Non
     seen = among("train", "val")
     always_seen = seen.all(axis=0)
 
-    from jaxsum.machine import compile_cache
+    use = ~seen | always_seen
+    if run.settings.closed_form:
+        totals = _closed_form_totals(run, dataset, folds, use)
+    else:
+        from jaxsum.machine import compile_cache
 
-    with compile_cache():
-        scores = _mean_scores(run, dataset, model, folds, ~seen | always_seen)
+        with compile_cache():
+            totals = _network_totals(run, dataset, model, folds, use)
+    means = (total / count for total, count in zip(totals, use.sum(axis=0), strict=True))
     return Scores(
-        scores,
+        dict(zip(dataset.index, means, strict=True)),
         tuple(dataset.videos[number].key for number in np.flatnonzero(always_seen).tolist()),
         optimistic=run.optimistic and bool(among("test").any()),
         synthetic=run.data.synthetic or dataset.synthetic,
@@ -83,9 +92,26 @@ def _fitted(weights: dict, shapes: dict) -> dict:
     return from_state_dict(wanted, stored)
 
 
-def _mean_scores(
+def _closed_form_totals(
+    run: Result, dataset: Dataset, folds: list[Fold], use: np.ndarray
+) -> list[np.ndarray]:
+    from jaxsum.train import candidates
+
+    model = candidates.MODELS[run.settings.model]
+    described = [model.viewer.describe(np.asarray(video.features)) for video in dataset]
+    totals = [np.zeros(video.steps) for video in dataset]
+    for fold, own in zip(folds, use, strict=True):
+        if own.any():
+            weights = fold.weights()
+            with readable(run.folder or Path("the run")):
+                for n in np.flatnonzero(own):
+                    totals[n] += candidates.score(model, described[n], weights, fold.choices)
+    return totals
+
+
+def _network_totals(
     run: Result, dataset: Dataset, model: nn.Module | None, folds: list[Fold], use: np.ndarray
-) -> dict:
+) -> list[np.ndarray]:
     import jax
 
     from jaxsum import machine
@@ -112,5 +138,4 @@ def _mean_scores(
             (results,) = score_videos(program, schedule, source, weights, [np.flatnonzero(own)])
             for number, (scores, _) in results.items():
                 totals[number] += scores
-    means = (total / count for total, count in zip(totals, use.sum(axis=0), strict=True))
-    return dict(zip(dataset.index, means, strict=True))
+    return totals

@@ -1,7 +1,7 @@
 """What a cross-validation returns."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +42,7 @@ class Fold:
       scores: the predictions for each test video.
       curves: for each epoch, the training "loss" and the "val" and "test" tau.
       weights: returns the Flax variables of the chosen epoch.
+      choices: what a closed-form model chose. It counts as one epoch.
     """
 
     split: Split
@@ -50,6 +51,7 @@ class Fold:
     scores: dict[str, np.ndarray]
     curves: dict[str, np.ndarray]
     weights: Callable[[], dict[str, Any]]
+    choices: dict[str, Any] = field(default_factory=dict)
 
     @property
     def diverged(self) -> bool:
@@ -60,6 +62,7 @@ class Fold:
             "repeat": self.split.repeat,
             "fold": self.split.fold,
             "epoch": self.epoch,
+            "choices": self.choices,
             "diverged": self.diverged,
             **mean_metrics(self.videos.values()),
             "videos": self.videos,

@@ -2,12 +2,26 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from jaxsum.errors import InputError
 from jaxsum.options import choose
 
 # Each built-in model, with the batching that the paper gives it.
 MODELS = {"mlp": "steps", "vasnet": "steps", "vasnet-pe": "video", "pgl-sum": "video"}
+# These are solved, not trained by epochs.
+CLOSED_FORM = ("ridge", "best")
+CLOSED_FORM_SETTINGS: dict[str, Any] = {
+    "hidden": None,
+    "precision": "float32",
+    "optimizer": "closed-form",
+    "learning_rate": None,
+    "batching": "video",
+    "batch_size": 1,
+    "epochs": 1,
+}
+MODEL_NAMES = (*MODELS, *CLOSED_FORM)
+LOSSES = ("mse", "dpp", "logistic")
 BATCH_SIZES = {"video": 1, "steps": 128}
 SHOT_PERTURBATIONS = ("intra-shot", "neighbour-shots", "any-shot")
 PERTURBATIONS = ("flip", "fixed-segments", *SHOT_PERTURBATIONS)
@@ -53,6 +67,10 @@ class Settings:
     select: str
     recipe: str
     seed: int
+
+    @property
+    def closed_form(self) -> bool:
+        return self.model in CLOSED_FORM
 
     @property
     def has_custom_parts(self) -> bool:

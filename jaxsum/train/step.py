@@ -1,5 +1,6 @@
 """One run, as pure functions. `trainer` maps them over many runs."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -91,16 +92,18 @@ class Learner:
         statistics = [name for name in variables if name != "params"]
 
         def one(key: Array, rows: Array, where: Array) -> tuple[Array, Variables]:
+            features = _features(table, rows, where)
             scores, updated = self.model.apply(
                 variables | {"params": params},
-                _features(table, rows, where),
+                features,
                 where=where,
                 train=True,
                 rngs={"dropout": key},
                 mutable=statistics,
             )
             labels = jnp.where(where, table.labels[rows], 0)
-            loss = self.loss(_per_step(self.model, scores, where), labels, where=where)
+            more = {"features": features} if _takes_features(self.loss) else {}
+            loss = self.loss(_per_step(self.model, scores, where), labels, where=where, **more)
             if jnp.shape(loss) != ():
                 raise InputError(f"the loss must return one number, not shape {jnp.shape(loss)}")
             return jnp.asarray(loss, jnp.float32), dict(updated)
@@ -167,6 +170,10 @@ def _features(table: Table, rows: Array, where: Array) -> Array:
     # Padding is a real row made tiny: zero to a convolution, yet safe to normalise.
     shrink = jnp.where(where, 1, 1e-12).astype(jnp.float32)
     return table.features.at[rows].get(mode="promise_in_bounds") * shrink[:, None]
+
+
+def _takes_features(loss: Callable) -> bool:
+    return "features" in inspect.signature(loss).parameters
 
 
 def _per_step(model: nn.Module, scores: Any, where: Array) -> Array:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -41,6 +41,7 @@ class Outcome(NamedTuple):
     variables: step.Variables
     scores: dict[int, np.ndarray]
     curves: dict[str, np.ndarray]
+    choices: dict[str, Any] | None = None
 
 
 def _keys(runs: Sequence[Run], epoch: int) -> np.ndarray:
