@@ -8,6 +8,7 @@ with jaxsum's code, so that both sides write a summary.
 """
 
 import argparse
+import copy
 import os
 import shutil
 import subprocess
@@ -43,14 +44,16 @@ def peer_features(model, pixels):
     return torch.nn.functional.normalize(found.float()).numpy()
 
 
-def best_seconds(function, repeats):
-    """Return the result, the time of the first call, and the best of the later ones."""
-    times = []
+def in_turn(functions, repeats):
+    """Return each one's result, its first call's time, and its median over rounds taken in turn."""
+    results, times = {}, {name: [] for name in functions}
     for _ in range(repeats + 1):
-        began = time.perf_counter()
-        result = function()
-        times.append(time.perf_counter() - began)
-    return result, times[0], min(times[1:])
+        for name, function in functions.items():
+            time.sleep(0.2)  # the last side's threads spin for a while
+            began = time.perf_counter()
+            results[name] = function()
+            times[name].append(time.perf_counter() - began)
+    return {name: (results[name], own[0], np.median(own[1:])) for name, own in times.items()}
 
 
 def time_encoders(options):
@@ -63,18 +66,15 @@ def time_encoders(options):
         images = [sample.image() for sample in islice(reader.samples(), options.frames)]
     model, processor = load_peer(options.encoder)
     pixels = processor(images=images, return_tensors="pt").pixel_values
-    rows = {}
-    for name, dtype in (("float32", torch.float32), ("bfloat16", torch.bfloat16)):
-        model.to(dtype)
-        rows[f"transformers, {name}"] = best_seconds(
-            lambda: peer_features(model, pixels), options.repeats
-        )
+    sides = {
+        f"transformers, {name}": partial(peer_features, copy.deepcopy(model).to(dtype), pixels)
+        for name, dtype in (("float32", torch.float32), ("bfloat16", torch.bfloat16))
+    }
     for precision in ("float32", "auto"):
         encoder = Siglip(options.encoder, precision)
         prepared = [encoder.prepare(image) for image in images]
-        rows[f"jaxsum, {precision}"] = best_seconds(
-            partial(encoder.embed_prepared, prepared), options.repeats
-        )
+        sides[f"jaxsum, {precision}"] = partial(encoder.embed_prepared, prepared)
+    rows = in_turn(sides, options.repeats)
     (exact, _, full), (_, _, half), *_ = rows.values()
     print(f"{len(images)} frames; auto is {encoder.precision}.\n")
     print("| Encoder | Frames a second | First call | × float32 | × bfloat16 | Least cosine |")
@@ -151,7 +151,7 @@ def main():
     parser.add_argument("--moving", type=Path, help="a video in which every frame differs")
     parser.add_argument("--still", type=Path, help="a video from a fixed camera")
     parser.add_argument("--encoder", default=DEFAULT_ENCODER, help="a hub name or absolute path")
-    parser.add_argument("--frames", type=int, default=64, help="for timing the encoder")
+    parser.add_argument("--frames", type=int, default=48, help="for timing the encoder")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--only", choices=("encoder", "command"))
     parser.add_argument("--plain", help=argparse.SUPPRESS)

@@ -12,8 +12,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jaxtyping import Array, Float, UInt8
 
+from jaxsum.layout import row_major
 from jaxsum.models.products import Precision, matmul
 
 Weights = dict[str, Any]
@@ -84,15 +86,22 @@ def _head_weights(read: Read, tower: Tower) -> Weights:
     }
 
 
+def _rounded(x: Array, precision: Precision) -> Array:
+    """Return `x.astype(precision)`. On CPU, XLA's own conversion slows what it is fused with."""
+    if precision == "float32" or jax.default_backend() != "cpu":
+        return x.astype(precision)
+    bits = lax.bitcast_convert_type(x, jnp.uint32)
+    upper = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16  # to the nearest, and ties to even
+    return lax.bitcast_convert_type(upper.astype(jnp.uint16), jnp.bfloat16)
+
+
 def _linear(x: Array, weights: tuple[Array, Array], precision: Precision) -> Array:
-    return matmul(x, weights[0], precision, transpose_b=True) + weights[1]
+    return matmul(_rounded(x, precision), weights[0], precision, transpose_b=True) + weights[1]
 
 
 def _norm(x: Array, weights: tuple[Array, Array], epsilon: float) -> Array:
     x = x - x.mean(axis=-1, keepdims=True)
-    return (
-        x * jax.lax.rsqrt((x * x).mean(axis=-1, keepdims=True) + epsilon) * weights[0] + weights[1]
-    )
+    return x * lax.rsqrt((x * x).mean(axis=-1, keepdims=True) + epsilon) * weights[0] + weights[1]
 
 
 def _mlp(x: Array, weights: Weights, tower: Tower) -> Array:
@@ -106,9 +115,10 @@ def _layer(x: Float[Array, "batch tokens width"], weights: Weights, tower: Tower
     size, precision = width // tower.heads, tower.precision
     x = x.reshape(-1, width)
     qkv = _linear(_norm(x, weights["norm"], tower.epsilon), weights["qkv"], precision)
+    qkv = row_major(_rounded(qkv, precision))
     q, k, v = qkv.reshape(batch, tokens, 3, tower.heads, size).transpose(2, 0, 3, 1, 4)
-    logits = matmul(q * size**-0.5, k, precision, transpose_b=True)
-    odds = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
+    logits = matmul(q, k, precision, transpose_b=True)
+    odds = _rounded(jnp.exp((logits - logits.max(axis=-1, keepdims=True)) * size**-0.5), precision)
     # A column of ones makes the product sum the odds too, which saves two passes over them.
     mixed = matmul(odds, jnp.pad(v, [(0, 0)] * 3 + [(0, 1)], constant_values=1), precision)
     mixed = mixed[..., :-1] / mixed[..., -1:]
