@@ -1,7 +1,9 @@
 """The entry point."""
 
+import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -67,6 +69,18 @@ def _spread_lists(words: Sequence[str]) -> list[str]:
     return spread
 
 
+@contextmanager
+def _unwinding() -> Iterator[None]:
+    """Let `kill` and a closed terminal clean up as Ctrl-C does. What `nohup` ignores stays so."""
+    with ExitStack() as restore:
+        for name in ("SIGTERM", "SIGHUP"):
+            if (number := getattr(signal, name, 0)) and signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, lambda received, _: sys.exit(128 + received))
+                restore.callback(signal.signal, number, signal.SIG_DFL)
+        yield
+
+
+@_unwinding()
 def main(words: Sequence[str] | None = None) -> None:
     try:
         app(_spread_lists(sys.argv[1:] if words is None else words), prog_name="jaxsum")

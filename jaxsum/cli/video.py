@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import signal
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -30,18 +28,6 @@ Precision = Annotated[str, Option(help="Of SigLIP's matrix products: float32, bf
 Reuse = Annotated[bool, Option(help="Give a near-identical frame the features of the one before.")]
 
 
-@contextmanager
-def _unwinding() -> Iterator[None]:
-    """Let `kill` and a closed terminal clean up as Ctrl-C does. What `nohup` ignores stays so."""
-    with ExitStack() as restore:
-        for name in ("SIGTERM", "SIGHUP"):
-            if (number := getattr(signal, name, 0)) and signal.getsignal(number) == signal.SIG_DFL:
-                signal.signal(number, lambda received, _: sys.exit(128 + received))
-                restore.callback(signal.signal, number, signal.SIG_DFL)
-        yield
-
-
-@_unwinding()
 def summarize(
     video: Annotated[Path, Argument(help="A video file.")],
     query: Annotated[
@@ -125,7 +111,6 @@ def _segment_table(summary: Summary, files: list[Path]) -> Group:
     return Group(table, _plain(f"{kept} Wrote {', '.join(map(str, files))}."))
 
 
-@_unwinding()
 def extract(
     videos: Annotated[list[Path], Argument(help="Video files, or folders of them.")],
     out: Annotated[

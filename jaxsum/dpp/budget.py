@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxsum.dpp.kernels import Kernel, round_off, scale
+from jaxsum.dpp.kernels import Kernel, round_off, scale, with_slack
 
 _HALVINGS = 16
 
@@ -22,8 +22,7 @@ def fill_budget(
 
     `solve` returns picks `[layers, n]`, and `gains` are the layers' diagonals.
     """
-    # Ten costs of 0.1 must fit a budget of 1, however their sum rounds.
-    limit = budget * (1 + 4 * jnp.finfo(budget.dtype).eps)
+    limit = with_slack(budget, 3)
 
     def spent(picks: Array) -> Array:
         return jnp.where(picks.any(axis=0), costs, 0).sum()

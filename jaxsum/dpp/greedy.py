@@ -26,6 +26,7 @@ from jaxsum.dpp.kernels import (
     prepare,
     round_off,
     size_of,
+    with_slack,
 )
 from jaxsum.layout import row_major
 
@@ -74,8 +75,7 @@ def _greedy_map(
         L: Kernel, real: Array, costs: Array | None = None, budget: Array | None = None
     ) -> Array:
         problem = _Problem(L, real, diagonal_of(L), costs)
-        # Ten costs of 0.1 must fit a budget of 1, however their sum rounds.
-        left = 0.0 if budget is None else budget[0] * (1 + round_off(budget.dtype, steps) / 8)
+        left = 0.0 if budget is None else with_slack(budget[0], steps)
         search = problem.start(k, left)
         if steps == 0:
             return search.picks

@@ -204,3 +204,8 @@ def _largest(x: Array) -> Array:
 def round_off(dtype: Any, terms: Any) -> Array:
     """Return the share of a diagonal entry that is noise after subtracting this many terms."""
     return 16 * jnp.finfo(dtype).eps * jnp.sqrt(jnp.asarray(terms + 1, dtype))
+
+
+def with_slack(budget: Array, terms: int) -> Array:
+    """Ten costs of 0.1 must fit a budget of 1, however their sum rounds."""
+    return budget * (1 + round_off(budget.dtype, terms) / 8)

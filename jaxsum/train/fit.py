@@ -125,7 +125,7 @@ def fit(
         # Only now, so that a module or loss that fails to trace leaves no folder behind.
         if out is not None:
             folder.start(out, settings, data, splits)
-        count = _counter(progress, len(runs) * settings.epochs)
+        count = counter(progress, len(runs) * settings.epochs)
         with closing(trainer.fit(runs, machine.threads(), count)) as outcomes:
             for number, outcome in outcomes:
                 fold = _fold(todo[number], outcome, dataset, settings.recipe)
@@ -144,7 +144,7 @@ def fit(
     return result
 
 
-def _counter(progress: Callable[[int, int], None] | None, total: int) -> Callable[[int], None]:
+def counter(progress: Callable[[int, int], None] | None, total: int) -> Callable[[int], None]:
     """Sum the epochs that threads finish, and report to `progress` one call at a time."""
     lock, done = threading.Lock(), 0
 

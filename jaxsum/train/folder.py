@@ -48,11 +48,7 @@ def start(folder: Path, settings: Settings, data: DataInfo, splits: Sequence[Spl
 
 def _check_same(folder: Path, stored: dict, asked: dict) -> None:
     changes = folders.changed_settings(stored["settings"], asked["settings"])
-    # The data may have moved, so its name is not compared. Its order seeds the runs, so that is.
-    if any(
-        list(stored["data"][k].items()) != list(asked["data"][k].items())
-        for k in ("features", "labels")
-    ):
+    if not DataInfo(**asked["data"]).same_as(stored["data"]):
         changes.append("other data")
     elif not changes and stored["splits"] != asked["splits"]:
         changes.append("other splits")

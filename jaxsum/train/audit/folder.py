@@ -22,11 +22,7 @@ def holds_audit(folder: Path, plan: Plan) -> bool:
     with folders.readable(folder):
         stored = folders.read_plan(folder / _PLAN, FORMAT)
         changes = folders.changed_settings(stored["settings"], asdict(plan.settings))
-        # The data may have moved, so its name is not compared. Its order decides the folds.
-        data = asdict(DataInfo.of(plan.dataset))
-        if any(
-            list(stored["data"][k].items()) != list(data[k].items()) for k in ("features", "labels")
-        ):
+        if not DataInfo.of(plan.dataset).same_as(stored["data"]):
             changes = ["other data"]
         elif not changes and stored["splits"] != _splits(plan):
             changes = ["other splits"]

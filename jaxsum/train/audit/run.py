@@ -19,11 +19,11 @@ def run_audit(plan: Plan, out: Path | None, progress: Progress | None) -> dict[s
     from jaxsum.machine import compile_cache
     from jaxsum.train.audit.arms import Arms
     from jaxsum.train.audit.findings import findings
-    from jaxsum.train.fit import _counter
+    from jaxsum.train.fit import counter
 
     with compile_cache():
         if todo := [arm for arm in plan.arms if arm not in records]:
-            count = _counter(progress, len(todo) * len(plan.splits) * plan.settings.epochs)
+            count = counter(progress, len(todo) * len(plan.splits) * plan.settings.epochs)
             arms = Arms(plan)
             for arm in todo:
                 records[arm] = arms.run(arm, count)
