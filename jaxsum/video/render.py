@@ -152,7 +152,7 @@ class _Track:
     def __init__(self, container: Any, sound: Sound) -> None:
         self.container, self.sound = container, sound
         self.stream = container.add_stream("aac", rate=sound.rate, layout=sound.layout)
-        self.stream.bit_rate = 80_000 * sound.channels
+        self.stream.codec_context.bit_rate = 80_000 * sound.channels
         # The default search for quantizers is several times slower, and no better at this rate.
         self.stream.codec_context.options = {"aac_coder": "fast"}
         self._ramp = np.linspace(0, 1, round(_FADE * sound.rate), dtype=np.float32)[:, None]

@@ -26,8 +26,8 @@ class Sound(Media):
         for other in self.container.streams:
             if other.index != self.stream.index:
                 other.discard = Discard.all  # type: ignore[attr-defined]
-        self.rate = 44100 if self.stream.rate == 44100 else 48000
-        self.channels = 1 if self.stream.layout.nb_channels == 1 else 2
+        self.rate = 44100 if self.stream.codec_context.rate == 44100 else 48000
+        self.channels = 1 if self.stream.codec_context.layout.nb_channels == 1 else 2
         self.layout = "mono" if self.channels == 1 else "stereo"
         self._wanted = (0, 0.0)
         self._chunks = self._decoded()
@@ -97,4 +97,4 @@ class Sound(Media):
 
 def _has_rate(stream: Any) -> bool:
     """A broadcast may announce a track that it never sends."""
-    return stream.codec_context is not None and stream.rate > 0
+    return stream.codec_context is not None and stream.codec_context.rate > 0

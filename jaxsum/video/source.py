@@ -21,6 +21,8 @@ _FORMATS = (
     "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv,nut,rm,wtv,dhav,gif,apng,ivf,yuv4mpegpipe,"
     "h264,hevc,vvc,obu,av1,m4v,mpegvideo,vc1,mjpeg,mpjpeg,mp3,wav,w64,flac,aac,ac3,aiff,caf,amr"
 )
+# Before 19, PyAV refuses a file whose title is not UTF-8. From then on it has no such option.
+_LENIENT: Any = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 _STILLS = Disposition.attached_pic | Disposition.timed_thumbnails
 _RESTART = 0.5  # seconds that a clock must go back by to have started again
 _LEAP = 10.0  # seconds that a broadcast clock must skip to have been reset
@@ -56,7 +58,7 @@ class Media:
             self.container = av.open(
                 f"file:{self.path.absolute()}",
                 container_options={"format_whitelist": _FORMATS, "protocol_whitelist": "file"},
-                metadata_errors="replace",
+                **_LENIENT,
             )
         except OSError as error:
             raise InputError(f"{self.path}: cannot read: {error.strerror}") from None
@@ -111,7 +113,7 @@ class Source(Media):
         super().__init__(path)
         try:
             self.stream = self._video_stream()
-            self.stream.thread_type = "AUTO"
+            self.stream.codec_context.thread_type = "AUTO"
             self.tick = self.stream.time_base
             self.rate = self.stream.guessed_rate or self.stream.average_rate or 25
             # MPEG streams may reset their clock. Elsewhere a leap is a frame held for long.
@@ -135,8 +137,8 @@ class Source(Media):
             raise InputError(f"{self.path}: has {'sound but ' if streams.audio else ''}no video")
         if (stream := preferred(moving)) is None:
             raise InputError(f"{self.path}: its video codec is not supported")
-        if stream.width * stream.height > MAX_PIXELS:
-            size = f"{stream.width}×{stream.height}"
+        if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
+            size = f"{stream.codec_context.width}×{stream.codec_context.height}"
             raise InputError(f"{self.path}: is {size}, over the limit of 8192×8192 pixels")
         return stream
 
@@ -204,7 +206,7 @@ class Source(Media):
 
     def _final_end(self, last: Timed) -> float:
         """With B-frames, mp4 gives the last frame another's duration; the header knows better."""
-        if self.format != "mov" or not self.stream.has_b_frames:
+        if self.format != "mov" or not self.stream.codec_context.has_b_frames:
             return last.end
         stated = self._seconds(self.stream.duration or 0)
         return min(last.end, stated if stated > last.time else last.time + float(1 / self.rate))

@@ -195,3 +195,15 @@ def test_real_clip_without_a_frame_count(real_data):
         pytest.skip("needs the sample clips")
     reader, samples = sampled(path)
     assert (len(reader.times), len(samples), reader.warning) == (1691, 141, None)
+
+
+def test_a_title_that_is_not_utf8_does_not_matter(tmp_path):
+    with av.open(path := tmp_path / "old.avi", "w") as file:
+        file.metadata["title"] = "cafe de flore"
+        stream = file.add_stream("mpeg4", rate=2, width=32, height=32)
+        for _ in range(3):
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(np.zeros((32, 32, 3), "u1"))))
+        file.mux(stream.encode())
+    path.write_bytes(path.read_bytes().replace(b"cafe de", b"caf\xe9 de"))
+    with Reader(path) as reader:
+        assert len(list(reader.samples())) == 3
