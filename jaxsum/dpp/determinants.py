@@ -1,5 +1,7 @@
 """Log-determinants with derivatives of every order, for dense and low-rank matrices."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -11,6 +13,9 @@ from jaxsum.layout import row_major
 # LAPACK takes one matrix at a time, so for small ones a CPU is 4x faster eliminating across
 # the batch. Larger ones are halved down to this size first, and past the second go to LAPACK.
 _SWEEP, _HALVE = 16, 64
+# Eliminating this many entries at a time stays in one core's cache. XLA would split a larger step
+# between cores, and passing the entries back and forth can take three times as long as the work.
+_SWEEP_ENTRIES = 13_000
 
 
 @jax.custom_jvp
@@ -60,8 +65,18 @@ def _halve(matrix: Array) -> tuple[Array, Array]:
 
 def _sweep(matrix: Array) -> tuple[Array, Array]:
     *batch, n, _ = matrix.shape
-    value, inverse = sweep(jnp.moveaxis(matrix.reshape(-1, n, n), 0, -1))
-    return value.reshape(batch), jnp.moveaxis(inverse, -1, 0).reshape(matrix.shape)
+    count = math.prod(batch)
+    size = max(min(count, _SWEEP_ENTRIES // n**2 // 16 * 16), 1)
+    chunks = jnp.pad(matrix.reshape(count, n, n), [(0, -count % size), (0, 0), (0, 0)])
+
+    def one(chunk: Array) -> tuple[Array, Array]:
+        value, inverse = sweep(jnp.moveaxis(chunk, 0, -1))
+        return value, jnp.moveaxis(inverse, -1, 0)
+
+    value, inverse = lax.map(one, chunks.reshape(-1, size, n, n))
+    return value.ravel()[:count].reshape(batch), inverse.reshape(-1, n, n)[:count].reshape(
+        matrix.shape
+    )
 
 
 def sweep(across: Array) -> tuple[Array, Array]:
