@@ -1,26 +1,18 @@
 """`best` beside `ridge`, held out, with a paired interval; motion and audio features apart."""
 
-import argparse
 from dataclasses import replace
-from pathlib import Path
 
 import h5py
 import numpy as np
+from importance_common import difference, make_parser, prepare
 
 import jaxsum
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("data", nargs="?", help="an eccv16 file; by default, the synthetic sample")
-parser.add_argument("--splits", nargs="+", help="by default, 3 generated partitions of 5 folds")
+parser = make_parser(__doc__, quick="the first partition only")
 parser.add_argument("--motion-audio", help="an h5 file of flow, audio and clip_of_step by video")
 parser.add_argument("--optimistic", action="store_true", help="also select on the test videos")
-parser.add_argument("--quick", action="store_true", help="the first partition only")
-parser.add_argument("--out", type=Path, default=Path("runs/experiments"))
 options = parser.parse_args()
-data = jaxsum.load_dataset(options.data) if options.data else jaxsum.sample_dataset()
-out = options.out / f"better-model-{Path(data.name).stem}{'-quick' * options.quick}"
-count = 1 if options.quick else None
-folds = {"splits": options.splits[:count]} if options.splits else {"repeats": count}
+data, out, folds = prepare("better-model", options)
 
 
 def with_features(kinds):
@@ -37,13 +29,6 @@ def with_features(kinds):
             scaled = [x / (np.linalg.norm(x, axis=1).mean() or 1) for x in parts]
             videos.append(replace(video, features=np.hstack(scaled)))
     return replace(data, videos=videos, encoder=None)
-
-
-def difference(run, other):
-    if run is other:
-        return ""
-    paired = jaxsum.compare(run, other)["kendall"]
-    return "{:+.3f} ({:+.3f} to {:+.3f})".format(paired["difference"], *paired["interval"])
 
 
 settings = [("given", "val")] + [("given", "test")] * options.optimistic

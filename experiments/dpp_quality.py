@@ -3,25 +3,15 @@
 The logistic loss is the same likelihood with no similarity, so it shows what diversity adds.
 """
 
-import argparse
-from pathlib import Path
-
 import jax
 import numpy as np
+from importance_common import difference, make_parser, prepare
 
 import jaxsum
 from jaxsum import dpp, models
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("data", nargs="?", help="an eccv16 file; by default, the synthetic sample")
-parser.add_argument("--splits", nargs="+", help="by default, 3 generated partitions of 5 folds")
-parser.add_argument("--quick", action="store_true", help="one partition, 10 epochs, 128 wide")
-parser.add_argument("--out", type=Path, default=Path("runs/experiments"))
-options = parser.parse_args()
-data = jaxsum.load_dataset(options.data) if options.data else jaxsum.sample_dataset()
-out = options.out / f"dpp-quality-{Path(data.name).stem}{'-quick' * options.quick}"
-count = 1 if options.quick else None
-folds = {"splits": options.splits[:count]} if options.splits else {"repeats": count}
+options = make_parser(__doc__, quick="one partition, 10 epochs, 128 wide").parse_args()
+data, out, folds = prepare("dpp-quality", options)
 size = {"epochs": 10, "hidden": 128, "learning_rate": 2e-4} if options.quick else {}
 
 
@@ -35,13 +25,6 @@ def marginals(scores, features):
     steps, more = len(scores), -len(scores) % 512
     padded = np.pad(scores, (0, more)), np.pad(features, [(0, more), (0, 0)])
     return np.asarray(padded_marginals(*padded, np.arange(steps + more) < steps))[:steps]
-
-
-def difference(run, other):
-    if run is other:
-        return ""
-    paired = jaxsum.compare(run, other)["kendall"]
-    return "{:+.3f} ({:+.3f} to {:+.3f})".format(paired["difference"], *paired["interval"])
 
 
 runs = {

@@ -8,11 +8,6 @@ MAX_ANCHORS = 1024
 _ROUNDING = 1e-5
 
 
-def unit(x: np.ndarray) -> np.ndarray:
-    """Scale each row to length 1, leaving rows of zeros as they are."""
-    return x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-12)
-
-
 def rescaled(x: np.ndarray) -> np.ndarray:
     """Divide by the largest magnitude, so that squares neither overflow nor vanish."""
     return x / (abs(x).max() or 1)

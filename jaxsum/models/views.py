@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxsum.models.steps import Likeness, centred, rescaled, smoothed, standardised, unit
+from jaxsum.arrays import unit_rows
+from jaxsum.models.steps import Likeness, centred, rescaled, smoothed, standardised
 
 Arrays = dict[str, np.ndarray]
 
@@ -34,7 +35,7 @@ class Linear:
 
     def describe(self, features: np.ndarray) -> Arrays:
         """Return what needs no other video, and so serves every fold."""
-        return {"features": centred(unit(rescaled(features)))}
+        return {"features": centred(unit_rows(rescaled(features)))}
 
     def context(self, videos: Sequence[Arrays], rng: np.random.Generator) -> Arrays:
         """Return what a fold takes from its training videos' features. No label enters."""
@@ -59,8 +60,8 @@ class Rich(Linear):
         change = np.sqrt(smoothed((moving - smoothed(moving, _CHANGE_STEPS)) ** 2, _CHANGE_STEPS))
         return {
             # The root keeps a few strong activations from deciding every cosine.
-            "roots": unit(np.sign(x) * np.sqrt(abs(x))),
-            "change": centred(unit(centred(change))),
+            "roots": unit_rows(np.sign(x) * np.sqrt(abs(x))),
+            "change": centred(unit_rows(centred(change))),
             "sizes": np.column_stack([_log_length(x), _log_length(change)]),
         }
 
@@ -114,10 +115,10 @@ def _log_length(x: np.ndarray) -> np.ndarray:
 
 def _content(roots: np.ndarray, mean: np.ndarray) -> tuple[Likeness, np.ndarray, np.ndarray]:
     """Return the steps' likeness, each step averaged with those like it, and the video's topic."""
-    rows = unit(roots - mean)
+    rows = unit_rows(roots - mean)
     likeness = Likeness(rows)
-    denoised = unit(likeness.average(rows, _DENOISING_SHARPNESS))
-    return likeness, denoised, unit(roots.mean(axis=0) - mean)
+    denoised = unit_rows(likeness.average(rows, _DENOISING_SHARPNESS))
+    return likeness, denoised, unit_rows(roots.mean(axis=0) - mean)
 
 
 def _kernel(steps: np.ndarray, topics: np.ndarray, context: Arrays) -> np.ndarray:

@@ -11,8 +11,8 @@ from scipy.ndimage import uniform_filter1d
 from scipy.optimize import linear_sum_assignment
 from scipy.special import expit
 
+from jaxsum.arrays import unit_rows
 from jaxsum.metrics.overlap import hitting_recall, tag_iou, tag_match
-from jaxsum.query.context import unit_rows
 from jaxsum.query.dataset import Query, Shots
 from jaxsum.query.denoise import anchors, denoise, learn_denoiser, logit
 from jaxsum.query.logistic import fit_logistic, log_loss, logits

@@ -3,11 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxsum.arrays import unit_rows
+
 WINDOWS = (5, 7, 9, 11, 13, 15)
-
-
-def unit_rows(x: np.ndarray) -> np.ndarray:
-    return x / np.maximum(np.linalg.norm(x, axis=-1, keepdims=True), 1e-12)
 
 
 def shot_means(values: np.ndarray, shot_ids: ArrayLike) -> np.ndarray:

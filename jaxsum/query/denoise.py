@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 from scipy.special import expit
 
-from jaxsum.query.context import unit_rows
+from jaxsum.arrays import unit_rows
 from jaxsum.query.dataset import Shots
 from jaxsum.query.features import detector_scores
 from jaxsum.query.logistic import fit_logistic

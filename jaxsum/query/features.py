@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from jaxsum.arrays import unit_rows
 from jaxsum.errors import InputError
-from jaxsum.query.context import WINDOWS, unit_rows
+from jaxsum.query.context import WINDOWS
 from jaxsum.query.dataset import Query, QueryDataset, Shots
 
 _OFF_QUERY = 0.5

@@ -2,7 +2,7 @@
 
 import io
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -140,18 +140,18 @@ def _shots(key: str, own: _Files, table: Table, lines: Lines, concepts: Lexicon)
     if "tags.txt" in lines:
         with located(own.parts["tags.txt"].path):
             tags = parse.tags(lines["tags.txt"], concepts)
-    count, references = len(Shots(key, scores, context, tags, sentences)), {}
+    video, references = Shots(key, scores, context, tags, sentences), {}
 
     def summary(file: File) -> np.ndarray:
         with located(file.path):
-            return parse.summary(file.text(), count, sentences)
+            return parse.summary(file.text(), len(video), sentences)
 
     for names, file in own.queries:
         with located(file.path):
             if (query := concepts.query(names)) in references:
                 raise InputError("another file has the same query")
         references[query] = summary(file)
-    return Shots(key, scores, context, tags, sentences, [*map(summary, own.summaries)], references)
+    return replace(video, summaries=[*map(summary, own.summaries)], references=references)
 
 
 def _context(file: File, table: Table) -> np.ndarray:

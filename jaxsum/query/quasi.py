@@ -12,8 +12,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
+from jaxsum.arrays import unit_rows
 from jaxsum.dpp.kernels import matmul
-from jaxsum.query.context import unit_rows
 from jaxsum.query.dataset import Query, Shots
 from jaxsum.query.features import detector_scores, padded_size
 from jaxsum.query.model import Model

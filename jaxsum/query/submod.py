@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxsum.query.context import unit_rows
+from jaxsum.arrays import unit_rows
 from jaxsum.query.dataset import Query, Shots
 from jaxsum.query.features import detector_scores, relevance
 from jaxsum.query.model import Model

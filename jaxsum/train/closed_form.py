@@ -9,7 +9,6 @@ from scipy.stats import rankdata
 from threadpoolctl import threadpool_limits
 
 from jaxsum.data import Dataset
-from jaxsum.metrics import kendall_tau
 from jaxsum.models.ridge import narrowing, normal_equations, solve_ridge
 from jaxsum.models.steps import standardised
 from jaxsum.models.views import Arrays, Seen
@@ -143,14 +142,11 @@ class ClosedForm:
             # to show the ceiling, so it takes the reported figure itself.
             if self.select != "test":
                 references = references.mean(axis=0, keepdims=True)
-            total += _taus(tried[video], references)
+            total += recipes.taus(tried[video], references)
         return int(total.argmax())
 
     def _mean_tau(self, scores: Iterable[tuple[int, np.ndarray]]) -> float:
-        taus = [_taus(row[None], self.references[v]) for v, row in scores if v in self.references]
+        taus = [
+            recipes.taus(row[None], self.references[v]) for v, row in scores if v in self.references
+        ]
         return float(np.mean(taus)) if taus else np.nan
-
-
-def _taus(scores: np.ndarray, references: np.ndarray) -> list[float]:
-    each = np.asarray(kendall_tau(scores[:, None], references))
-    return [recipes.mean_correlation(*pair) for pair in zip(scores, each, strict=True)]

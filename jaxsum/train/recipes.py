@@ -75,3 +75,11 @@ def mean_correlation(scores: np.ndarray, correlations: np.ndarray) -> float:
         return np.nan
     defined = correlations[~np.isnan(correlations)]
     return float(defined.mean(dtype=float)) if defined.size else 0.0
+
+
+def taus(scores: np.ndarray, ratings: np.ndarray) -> np.ndarray:
+    """Return the tau of each row of `scores` against one video's `references`."""
+    from jaxsum.metrics import kendall_tau
+
+    each = np.asarray(kendall_tau(scores[:, None], ratings))
+    return np.array([mean_correlation(*pair) for pair in zip(scores, each, strict=True)])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxsum.query.context import unit_rows
+from jaxsum.arrays import unit_rows
 from jaxsum.video.encoders import Encoder, Siglip
 
 MATCH = 0.5

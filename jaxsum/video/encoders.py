@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from jaxsum.arrays import unit_rows
 from jaxsum.data.files import PathLike, existing_file, read_document
 from jaxsum.errors import InputError
 from jaxsum.options import PRECISIONS, choose
-from jaxsum.query.context import unit_rows
 from jaxsum.video import cache
 from jaxsum.video.options import DEFAULT_ENCODER
 from jaxsum.video.weights import Tensors, model_file, weights_digest

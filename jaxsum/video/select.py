@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxsum.arrays import unit_rows
 from jaxsum.dpp import LowRank, sequence_map
-from jaxsum.query.context import unit_rows
 from jaxsum.video.concepts import MATCH
 from jaxsum.video.coverage import coverage_order
 from jaxsum.video.pieces import Pieces

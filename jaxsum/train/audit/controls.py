@@ -6,7 +6,6 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from jaxsum.data import Video
-from jaxsum.metrics import kendall_tau
 from jaxsum.train import recipes
 from jaxsum.train.audit.plan import Plan
 
@@ -18,8 +17,7 @@ _BINS = 20
 def taus_of(video: Video, scores: np.ndarray, recipe: str) -> np.ndarray:
     """Return the video's tau for each row of `scores`."""
     references = recipes.references(video, recipes.recipe_for(video, recipe))
-    each = np.asarray(kendall_tau(scores[:, None], references))
-    return np.array([recipes.mean_correlation(*row) for row in zip(scores, each, strict=True)])
+    return recipes.taus(scores, references)
 
 
 def smoothed_taus(video: Video, scores: np.ndarray, recipe: str) -> np.ndarray:
