@@ -15,6 +15,7 @@ from jaxsum.errors import InputError
 
 PathLike = str | os.PathLike[str]
 MAX_DOCUMENT_BYTES = 2**30
+PARTIAL = ".partial-"
 
 
 def existing_file(path: PathLike) -> Path:
@@ -76,9 +77,12 @@ def to_json(value: Any, indent: int | None = None) -> str:
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` only once it is written whole."""
     path = Path(path)
-    partial = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name[-48:]}")
+    partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}.{path.name[-48:]}")
     try:
         yield partial
+        # Otherwise a power cut could leave the new name on a file that was never written.
+        with partial.open("r+b") as file:
+            os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         raise InputError(f"{path}: cannot write: {error.strerror or error}") from None

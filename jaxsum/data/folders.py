@@ -1,20 +1,23 @@
 """What all kinds of run folder share."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 import safetensors
 import safetensors.numpy
 
 from jaxsum import __version__
-from jaxsum.data.files import existing_file, read_document, replacing, write_json
+from jaxsum.data.files import PARTIAL, existing_file, read_document, replacing, write_json
 from jaxsum.errors import InputError
 
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "numpy")
+_LOCK = ".lock"
 
 
 def versions() -> dict[str, str]:
@@ -27,6 +30,32 @@ def is_free(plan: Path) -> bool:
     if not plan.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
         raise InputError(f"{folder}: is in use and not a run folder; choose another --out")
     return not plan.exists()
+
+
+@contextmanager
+def claimed(folder: Path | None) -> Iterator[None]:
+    """Make `folder` and keep other processes out of it. The system frees it if this one dies."""
+    if folder is None:
+        yield
+        return
+    is_new = not folder.exists()
+    lock = filelock.FileLock(folder / _LOCK, blocking=False)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"{folder}: another jaxsum process is working in it") from None
+    except OSError as error:
+        raise InputError(f"{folder}: cannot write the run folder: {error.strerror}") from None
+    try:
+        for left_by_a_kill in folder.glob(f"{PARTIAL}*"):
+            left_by_a_kill.unlink()
+        yield
+    finally:
+        is_unused = is_new and {path.name for path in folder.iterdir()} <= {_LOCK}
+        lock.release()
+        if is_unused:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def write_plan(plan: Path, content: dict[str, Any]) -> None:
