@@ -4,11 +4,13 @@ import json
 import math
 import os
 import uuid
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import filelock
 import yaml
 
 from jaxsum.errors import InputError
@@ -73,11 +75,20 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(clean(value), indent=indent)
 
 
+def _tag(path: Path) -> str:
+    """Stands for a name in those of its hidden files, which it could make too long."""
+    return f"{zlib.crc32(os.fsencode(path.name)):08x}"
+
+
+def _cannot_write(path: Path, error: OSError) -> InputError:
+    return InputError(f"{path}: cannot write: {error.strerror or error}")
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path that becomes `path` only once it is written whole."""
     path = Path(path)
-    partial = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}.{path.name[-48:]}")
+    partial = path.with_name(f"{PARTIAL}{_tag(path)}-{uuid.uuid4().hex[:8]}.{path.name[-48:]}")
     try:
         yield partial
         # Otherwise a power cut could leave the new name on a file that was never written.
@@ -85,9 +96,44 @@ def replacing(path: PathLike) -> Iterator[Path]:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        raise InputError(f"{path}: cannot write: {error.strerror or error}") from None
+        raise _cannot_write(path, error) from None
     finally:
+        # On a read-only disk, even removing a file that is not there fails.
+        with suppress(OSError):
+            partial.unlink()
+
+
+def remove_partials(path: Path) -> None:
+    """Remove what killed processes left of their attempts at `replacing(path)`."""
+    for partial in path.parent.glob(f"{PARTIAL}{_tag(path)}-*"):
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(path: Path, marker: Path | None = None) -> Iterator[None]:
+    """Keep other jaxsum processes from `path`. The system frees the lock if this one dies.
+
+    The lock is held on the file `marker`, which by default is hidden beside `path`.
+    """
+    marker = marker or path.with_name(f".lock-{_tag(path)}")
+    lock = filelock.FileLock(marker, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"{path}: another jaxsum process is working in it") from None
+    except OSError as error:
+        raise _cannot_write(path, error) from None
+    try:
+        yield
+    finally:
+        # After the release, it could be the next process's lock that was removed.
+        with suppress(OSError):
+            marker.unlink()
+        lock.release()
+
+
+def is_writable(folder: Path) -> bool:
+    return os.access(folder, os.W_OK | os.X_OK)
 
 
 def write_json(path: PathLike, value: Any, indent: int | None = 1) -> None:

@@ -1,23 +1,24 @@
 """What all kinds of run folder share."""
 
-import shutil
+import hashlib
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 import safetensors
 import safetensors.numpy
 
 from jaxsum import __version__
-from jaxsum.data.files import PARTIAL, existing_file, read_document, replacing, write_json
+from jaxsum.data import files
 from jaxsum.errors import InputError
 
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "numpy")
-_LOCK = ".lock"
+_START_AGAIN = "restore it from a copy, or delete the folder to start again"
 
 
 def versions() -> dict[str, str]:
@@ -27,43 +28,93 @@ def versions() -> dict[str, str]:
 def is_free(plan: Path) -> bool:
     """Return False if this plan file exists, and True if its folder is absent or empty."""
     folder = plan.parent
-    if not plan.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
-        raise InputError(f"{folder}: is in use and not a run folder; choose another --out")
-    return not plan.exists()
+    # The plan is written first, so it is looked for last: another process may be starting here.
+    is_used = folder.is_file() or any(folder.glob("[!.]*"))
+    if plan.exists():
+        return False
+    if is_used:
+        raise InputError(
+            f"{folder}: is in use and not a run folder, as it has no {plan.name}; "
+            "choose another --out"
+        )
+    return True
+
+
+def _make(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"{folder}: cannot make the run folder: {error.strerror}") from None
 
 
 @contextmanager
 def claimed(folder: Path | None) -> Iterator[None]:
-    """Make `folder` and keep other processes out of it. The system frees it if this one dies."""
+    """Make `folder` and keep other processes out of it. If it is new and stays empty, it goes."""
     if folder is None:
         yield
         return
     is_new = not folder.exists()
-    lock = filelock.FileLock(folder / _LOCK, blocking=False)
+    _make(folder)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(f"{folder}: another jaxsum process is working in it") from None
-    except OSError as error:
-        raise InputError(f"{folder}: cannot write the run folder: {error.strerror}") from None
-    try:
-        for left_by_a_kill in folder.glob(f"{PARTIAL}*"):
-            left_by_a_kill.unlink()
-        yield
+        with files.locked(folder, folder / ".lock"):
+            for left_by_a_kill in folder.glob(f"{files.PARTIAL}*"):
+                left_by_a_kill.unlink()
+            yield
     finally:
-        is_unused = is_new and {path.name for path in folder.iterdir()} <= {_LOCK}
-        lock.release()
-        if is_unused:
-            shutil.rmtree(folder, ignore_errors=True)
+        if is_new:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    """The file that says which run a folder holds.
+
+    Attributes:
+      content: its `format`, `settings` and `data`, and whatever else must not change.
+      identity: the parts of `data` that are compared. Its name is not one, as data can move.
+    """
+
+    path: Path
+    content: dict[str, Any]
+    identity: tuple[str, ...]
+
+    def is_stored(self) -> bool:
+        """Return True if the folder holds this run and False if it is free; refuse all else."""
+        if is_free(self.path):
+            return False
+        asked = json.loads(files.to_json(self.content))
+        with readable(self.path, _START_AGAIN):
+            stored = read_plan(self.path, asked.pop("format"))
+            changes = changed_settings(stored["settings"], asked.pop("settings"))
+            data = asked.pop("data")
+            # As text, since the order of videos decides the folds.
+            if any(json.dumps(stored["data"][k]) != json.dumps(data[k]) for k in self.identity):
+                changes.append("other data")
+            changes = changes or [f"other {k}" for k in asked if stored[k] != asked[k]]
+        refuse_changes(self.path.parent, changes)
+        return True
+
+    @contextmanager
+    def held(self, parts: list[Path]) -> Iterator[bool]:
+        """Claim the folder, and yield True. If it is read-only and has all `parts`, yield False."""
+        folder = self.path.parent
+        # Asked before the claim, which must not touch a folder that holds something else.
+        if self.is_stored() and not files.is_writable(folder) and all(map(Path.exists, parts)):
+            yield False
+            return
+        with claimed(folder):
+            self.is_stored()  # another process may have come and gone since
+            yield True
+
+    def start(self) -> None:
+        if not self.path.exists():
+            write_plan(self.path, self.content | {"versions": versions()})
 
 
 def write_plan(plan: Path, content: dict[str, Any]) -> None:
-    try:
-        plan.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"{plan.parent}: cannot make the run folder: {error.strerror}") from None
-    write_json(plan, content)
+    _make(plan.parent)
+    write_record(plan, content, indent=1)
 
 
 def read_plan(plan: Path, newest: int) -> dict[str, Any]:
@@ -75,12 +126,34 @@ def read_plan(plan: Path, newest: int) -> dict[str, Any]:
             else "no such folder"
         )
         raise InputError(f"{folder}: {cause}")
-    content = read_document(plan)
-    if content["format"] != newest:
-        raise InputError(
-            f"{folder}: has format {content['format']}; this jaxsum reads up to {newest}"
-        )
-    return content
+    with readable(plan, _START_AGAIN):
+        content = json.loads(plan.read_bytes())
+        if content["format"] != newest:
+            raise InputError(
+                f"{folder}: has format {content['format']}; this jaxsum reads up to {newest}"
+            )
+        return _verified(content)
+
+
+def _checksum(record: dict[str, Any]) -> str:
+    return hashlib.sha256(files.to_json(record).encode()).hexdigest()[:16]
+
+
+def _verified(record: dict[str, Any]) -> dict[str, Any]:
+    # Earlier releases wrote no checksum.
+    if "checksum" in record and record.pop("checksum") != _checksum(record):
+        raise ValueError("it does not match its checksum")
+    return record
+
+
+def write_record(path: Path, record: dict[str, Any], indent: int | None = None) -> None:
+    """Write JSON with a checksum, without which a changed digit would pass for a result."""
+    files.write_json(path, record | {"checksum": _checksum(record)}, indent)
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """Read what `write_record` wrote. Call it inside `readable`, which words the damage."""
+    return _verified(json.loads(path.read_bytes()))
 
 
 def changed_settings(stored: dict[str, Any], asked: dict[str, Any]) -> list[str]:
@@ -99,27 +172,37 @@ def refuse_changes(folder: Path, changes: list[str]) -> None:
 
 
 @contextmanager
-def readable(path: Path) -> Iterator[None]:
+def readable(path: Path, remedy: str = "") -> Iterator[None]:
+    """Report what goes wrong inside as damage to `path`, with what the user can do about it."""
     try:
         yield
     except InputError:
         raise
     except (
+        FileNotFoundError,
         LookupError,
         TypeError,
         ValueError,
         AttributeError,
+        RecursionError,
         safetensors.SafetensorError,
     ) as error:
-        raise InputError(f"{path}: is damaged ({type(error).__name__}: {error})") from None
+        cause = error if type(error) is ValueError else f"{type(error).__name__}: {error}"
+        fault = "is missing" if isinstance(error, FileNotFoundError) else f"is damaged ({cause})"
+        raise InputError(f"{path}: {fault}{remedy and '; '}{remedy}") from None
+
+
+def redo(marker: Path) -> str:
+    """Return the remedy for damage to a part of a run that this file marks as finished."""
+    return f"delete {marker} and run the command that made it again, to redo that part"
 
 
 def write_arrays(path: Path, arrays: dict[str, Any]) -> None:
-    with replacing(path) as temporary:
+    with files.replacing(path) as temporary:
         ordered = {name: np.array(value, order="C") for name, value in arrays.items()}
         temporary.write_bytes(safetensors.numpy.save(ordered))
 
 
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with readable(path):
-        return safetensors.numpy.load_file(existing_file(path))
+def read_arrays(path: Path, remedy: str = "") -> dict[str, np.ndarray]:
+    with readable(path, remedy):
+        return safetensors.numpy.load_file(path)
