@@ -1,5 +1,6 @@
 """`jaxsum train-query`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -79,4 +80,9 @@ def train_query(
             progress=progress,
         )
     summary = run.summary()
+    for name, found in summary["diverged"].items():
+        note = f"{name}: {found['runs']} fitting runs diverged, and were passed over"
+        if found["models"]:
+            note += f"; that leaves {len(found['models'])} of its models unfitted and unscored"
+        print(f"jaxsum: {note}.", file=sys.stderr)
     show(as_json, summary, comparison(summary))

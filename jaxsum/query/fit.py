@@ -40,22 +40,34 @@ class Run(NamedTuple):
     log_jitter: Any
 
 
+class Solved(NamedTuple):
+    weights: Any
+    jitter: Any
+    diverged: Any
+    held_out: Any
+
+
 class Fitted(NamedTuple):
+    """`diverged_runs` counts those passed over. If that was all of them, this one `diverged`."""
+
     weights: np.ndarray
     jitter: np.ndarray
     penalty: float
     restart: int
+    diverged: bool
+    diverged_runs: int
 
 
-def _solve(run: Run, terms: Terms) -> tuple[Array, Array]:
+def _solve(run: Run, terms: Terms) -> tuple[Array, Array, Array]:
+    """Return W, ε and the loss. A run that finds no finite loss and gradient stays at its start."""
+
     def unpack(params: tuple[Array, Array]) -> tuple[Array, Array]:
         return matmul(params[0], run.basis), JITTER_FLOOR + jnp.exp(params[1])
 
     def loss(params: tuple[Array, Array]) -> Array:
         weights, jitter = unpack(params)
         penalty = run.penalty * (weights * weights).sum()
-        value = (penalty - log_likelihood(weights, jitter, terms, run.parts)) / run.picks
-        return jnp.where(jnp.isnan(value), jnp.inf, value)
+        return (penalty - log_likelihood(weights, jitter, terms, run.parts)) / run.picks
 
     def advance(state: tuple) -> tuple:
         """Try a step. If it gains too little, halve it; otherwise turn by the new gradient."""
@@ -69,7 +81,7 @@ def _solve(run: Run, terms: Terms) -> tuple[Array, Array]:
         taken = trial, new, abs(descent), turned, 1.0, remembered
         done = jnp.maximum(value - new, abs(descent)) < _TOLERANCE
         return count + 1, *optax.tree.where(
-            new <= value - 1e-4 * size * slope,
+            jnp.isfinite(new + descent) & (new <= value - 1e-4 * size * slope),
             (*taken, done),
             (params, value, slope, direction, size / 3, memory, size * slope < _TOLERANCE / 100),
         )
@@ -78,12 +90,15 @@ def _solve(run: Run, terms: Terms) -> tuple[Array, Array]:
     solver, params = optax.scale_by_lbfgs(), (run.start, run.log_jitter)
     none = optax.tree.zeros_like(params)
     start = 0, params, jnp.inf, 0.0, none, 1.0, solver.init(params), False
-    return unpack(lax.while_loop(lambda s: (s[0] < _STEPS) & ~s[-1], advance, start)[1])
+    end: tuple = lax.while_loop(lambda s: (s[0] < _STEPS) & ~s[-1], advance, start)
+    return *unpack(end[1]), end[2]
 
 
-def _fit_and_score(run: Run, held_out: Array, terms: Terms) -> tuple[Array, Array, Array]:
-    weights, jitter = _solve(run, terms)
-    return weights, jitter, lax.map(lambda p: log_likelihood(weights, jitter, terms, p), held_out)
+def _fit_and_score(run: Run, held_out: Array, terms: Terms) -> Solved:
+    weights, jitter, loss = _solve(run, terms)
+    scores = lax.map(lambda p: log_likelihood(weights, jitter, terms, p), held_out)
+    diverged = ~jnp.isfinite(loss + scores.sum())
+    return Solved(weights, jitter, diverged, jnp.where(diverged, -jnp.inf, scores))
 
 
 _alone = jax.jit(_fit_and_score)
@@ -107,6 +122,7 @@ class Fitter:
         mask[self.layers.index(layer), list(videos)] = True
         return mask.ravel()
 
+    @np.errstate(over="ignore")  # a λ beyond float32 shows as a run that diverged
     def _run(self, layer: str, videos: Videos, penalty: float, restart: int) -> Run:
         parts = self.parts(layer, videos)
         summaries, shots, picks, moments = (x[parts].sum(axis=0) for x in self.counts)
@@ -121,12 +137,12 @@ class Fitter:
         numbers = penalty, picks, basis, start, np.log(0.3 * picks / shots)
         return Run(parts, *(np.asarray(x, np.float32) for x in numbers))
 
-    def _map(self, jobs: list[tuple[Run, np.ndarray]], tick: Callable[[], None]) -> list[Any]:
-        def fit(group: list[tuple[Run, np.ndarray]]) -> Iterable[Any]:
+    def _map(self, jobs: list[tuple[Run, np.ndarray]], tick: Callable[[], None]) -> list[Solved]:
+        def fit(group: list[tuple[Run, np.ndarray]]) -> Iterable[Solved]:
             if not self.together:
                 return [jax.device_get(_alone(*group[0], self.terms))]
             stacked = jax.tree.map(lambda *x: np.stack(x), *group)
-            return zip(*jax.device_get(_together(*stacked, self.terms)), strict=True)
+            return map(Solved, *jax.device_get(_together(*stacked, self.terms)))
 
         size = _RUNS_AT_ONCE if self.together else 1
         groups = [jobs[first : first + size] for first in range(0, len(jobs), size)]
@@ -160,16 +176,31 @@ class Fitter:
             for a, b in pairs
             for choice in self.grid
         ]
-        held_out = np.array([result[2] for result in self._map(inner, tick)], float)
+        solved = self._map(inner, tick)
+        held_out = np.array([result.held_out for result in solved], float)
         scores = np.zeros((len(folds) + 1, len(self.grid)))
         for pair, own in zip(pairs, held_out.reshape(-1, len(self.grid), 2), strict=True):
-            scores[list(pair)] += np.nan_to_num(own.T, nan=-np.inf)
+            scores[list(pair)] += own.T
         scores[-1] = scores.sum(axis=0)
-        middle = len(self.settings.penalties) // 2 * self.settings.restarts
-        chosen = [self.grid[own.argmax() if pairs else middle] for own in scores]
-        outer = [
-            (self._run(layer, everything - fold, *choice), np.zeros_like(masks[:2]))
-            for fold, choice in zip([*folds, frozenset()], chosen, strict=True)
-        ]
-        results = zip(self._map(outer, tick), chosen, strict=True)
-        return [Fitted(weights, jitter, *choice) for (weights, jitter, _), choice in results]
+        if not pairs:
+            scores[:, len(self.settings.penalties) // 2 * self.settings.restarts] = 1
+        fits = self._final(layer, [*folds, frozenset()], scores, tick)
+        # The last model's choice rests on all the inner runs, so they count towards it.
+        failures = fits[-1].diverged_runs + sum(bool(result.diverged) for result in solved)
+        return [*fits[:-1], fits[-1]._replace(diverged_runs=failures)]
+
+    def _final(
+        self, layer: str, folds: Sequence[Videos], scores: np.ndarray, tick: Callable[[], None]
+    ) -> list[Fitted]:
+        """Fit without each fold by its best-scored choice, or by the next while they diverge."""
+        everything, fits = frozenset(range(self.count)), dict[int, Fitted]()
+        unscored, todo = np.array([self.parts(layer, frozenset())] * 2), list(range(len(folds)))
+        for attempt, places in enumerate(np.argsort(-scores, stable=True).T):
+            chosen = {n: self.grid[places[n]] for n in todo}
+            jobs = [(self._run(layer, everything - folds[n], *chosen[n]), unscored) for n in todo]
+            results = self._map(jobs, (lambda: None) if attempt else tick)
+            for n, (weights, jitter, diverged, _) in zip(todo, results, strict=True):
+                (penalty, restart), failures = chosen[n], attempt + int(diverged)
+                fits[n] = Fitted(weights, jitter, penalty, restart, bool(diverged), failures)
+            todo = [n for n in todo if fits[n].diverged]
+        return list(fits.values())

@@ -13,6 +13,7 @@ from jaxsum.query.dpp_model import DppModel
 from jaxsum.query.fit import Fitter, Videos
 from jaxsum.query.model import Model, Summary
 from jaxsum.query.references import Task
+from jaxsum.query.run import has_diverged
 from jaxsum.query.settings import LAYERS, Settings
 
 _OTHERS: dict[str, tuple[type[Model], Callable]] = {
@@ -87,4 +88,8 @@ def test(model: Model, task: Task, length: int | str | None) -> dict[str, list]:
         picks = model.pick(task.video, some.queries, lengths)
         rows += [measure(task, *own) for own in zip(some.queries, picks, strict=True)]
     names = ["+".join(model.concepts[number] for number in query) for query in task.queries]
-    return {"query": names} | {name: [row[name] for row in rows] for name in rows[0]}
+    measures = {name: [row[name] for row in rows] for name in rows[0]}
+    if has_diverged(model.arrays):
+        # Its kernel was never fitted, so its scores would only spoil the other folds' mean.
+        measures |= {name: [np.nan] * len(rows) for name in measures if "length" not in name}
+    return {"query": names} | measures

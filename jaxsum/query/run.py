@@ -1,6 +1,8 @@
 """A query-focused run, in memory and as a folder. docs/formats.md describes the files."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,7 +11,7 @@ import numpy as np
 
 from jaxsum.data import folders
 from jaxsum.data.dataset import digest
-from jaxsum.data.files import PathLike, read_document, to_json, write_json
+from jaxsum.data.files import PathLike, to_json, write_json
 from jaxsum.errors import InputError
 from jaxsum.options import QUERY_METHODS, choose
 from jaxsum.query.dataset import Lexicon, QueryDataset
@@ -29,6 +31,16 @@ class Outcome(NamedTuple):
     videos: Measures
     raw: Measures  # of a DPP model without its calibrated scale
     arrays: list[dict[str, np.ndarray]]  # of each fold's model, then of the one from all videos
+
+    def divergence(self) -> dict[str, Any] | None:
+        """Return how many fitting runs diverged, and the models for which all did; or None."""
+        runs = sum(int(np.sum(own.get("diverged_runs", 0))) for own in self.arrays)
+        models = [number for number, own in enumerate(self.arrays) if has_diverged(own)]
+        return {"runs": runs, "models": models} if runs else None
+
+
+def has_diverged(arrays: dict[str, np.ndarray]) -> bool:
+    return bool(np.any(arrays.get("diverged", False)))
 
 
 @dataclass(repr=False)
@@ -63,13 +75,17 @@ class QueryRun:
         if held_out not in places:
             raise InputError(f"{name}: has no video {held_out!r}")
         arrays = self.outcomes[method].arrays[places[held_out]]
+        if has_diverged(arrays):
+            raise InputError(f"{name}: this {method} model diverged; train with other --penalty")
         return model_class(method)(method, self.concepts, arrays)
 
     def summary(self) -> dict[str, Any]:
         """Return what `train-query --json` prints: means over queries, then over videos."""
-        methods = {}
+        methods, diverged = {}, {}
         for name in self.settings.methods:
             videos, raw, _ = self.outcomes[name]
+            if found := self.outcomes[name].divergence():
+                diverged[name] = found
             told = self.settings.length_for(name) == "reference"
             methods[name] = _means(videos) | {
                 "told_length": told,
@@ -79,6 +95,7 @@ class QueryRun:
         facts = {name: self.data[name] for name in ("synthetic", "simulated")}
         summary = {
             "methods": methods,
+            "diverged": diverged,
             "data": self.data["name"],
             **facts,
             "queries": sum(len(own["query"]) for own in any_outcome.videos.values()),
@@ -89,75 +106,84 @@ class QueryRun:
         return json.loads(to_json(summary))
 
     @classmethod
-    def open(cls, settings: Settings, dataset: QueryDataset, folder: Path | None) -> "QueryRun":
-        """Return a new run, with whatever `folder` holds of it already; refuse any other run."""
+    def of(cls, settings: Settings, dataset: QueryDataset, folder: Path | None) -> "QueryRun":
         data = {
             name: getattr(dataset, name) for name in ("name", "encoder", "synthetic", "simulated")
         }
         data["concepts"] = list(dataset.concepts)
         data["videos"] = {video.key: video.hash() for video in dataset.videos}
         keys, count = list(data["videos"]), settings.folds or 0
-        run = cls(settings, data, [keys[n::count] for n in range(count)], folder)
-        if folder is not None and run._is_stored(folder):
-            run._read_outcomes(folder)
-        return run
+        return cls(settings, data, [keys[n::count] for n in range(count)], folder)
 
-    def _is_stored(self, folder: Path) -> bool:
-        if folders.is_free(folder / _PLAN):
-            return False
-        with folders.readable(folder):
-            plan = folders.read_plan(folder / _PLAN, FORMAT)
-            changes = folders.changed_settings(plan["settings"], asdict(self.settings))
-            # The data may have moved, so its name is not compared.
-            if not changes and any(plan["data"][k] != self.data[k] for k in ("videos", "concepts")):
-                changes.append("other data")
-        folders.refuse_changes(folder, changes)
-        return True
+    def _plan(self, folder: Path) -> folders.RunPlan:
+        content = {"format": FORMAT, "settings": asdict(self.settings), "data": self.data}
+        content["folds"] = self.folds
+        return folders.RunPlan(folder / _PLAN, content, ("videos", "concepts"))
+
+    def _records(self, folder: Path) -> dict[str, Path]:
+        return {method: folder / f"{method}.json" for method in self.settings.methods}
+
+    @contextmanager
+    def resumed(self) -> Iterator[None]:
+        """Hold the folder, take up what it has of this run, and at the end write the results."""
+        if self.folder is None:
+            yield
+            return
+        with self._plan(self.folder).held([*self._records(self.folder).values()]) as may_write:
+            self._read_outcomes(self.folder)
+            yield
+            if may_write:
+                write_json(self.folder / "results.json", self.summary())
 
     def _read_outcomes(self, folder: Path) -> None:
-        for method in self.settings.methods:
-            if (path := folder / f"{method}.json").exists():
-                record, flat = (
-                    read_document(path),
-                    folders.read_arrays(path.with_suffix(".safetensors")),
-                )
-                with folders.readable(path):
-                    same_videos = record["videos"].keys() == self.data["videos"].keys()
-                    if record["hash"] != _hash(flat) or not same_videos:
-                        raise ValueError("it does not fit its .safetensors file, or the run")
-                    arrays: list[dict] = [{} for _ in range(len(self.folds) + 1)]
-                    for key, value in flat.items():
-                        number, name = key.split("/")
-                        arrays[int(number)][name] = value
-                    self.outcomes[method] = Outcome(record["videos"], record["raw"], arrays)
+        for method, path in self._records(folder).items():
+            if path.exists():
+                with folders.readable(path, folders.redo(path)):
+                    self.outcomes[method] = self._read_outcome(path)
+
+    def _read_outcome(self, path: Path) -> Outcome:
+        record, weights = folders.read_record(path), path.with_suffix(".safetensors")
+        if record["videos"].keys() != self.data["videos"].keys():
+            raise ValueError("it has other videos than the run")
+        flat = folders.read_arrays(weights, folders.redo(path))
+        with folders.readable(weights, folders.redo(path)):
+            # Earlier releases stored only the first of these.
+            if any(record.get(name, own) != own for name, own in _hashes(flat).items()):
+                raise ValueError(f"it does not match its hash in {path.name}")
+        arrays: list[dict] = [{} for _ in range(len(self.folds) + 1)]
+        for key, value in flat.items():
+            number, name = key.split("/")
+            arrays[int(number)][name] = value
+        return Outcome(record["videos"], record["raw"], arrays)
 
     def start(self) -> None:
-        # Asked again, since another process may have taken the folder in the meantime.
-        if self.folder is not None and not self._is_stored(self.folder):
-            plan = {"format": FORMAT, "settings": asdict(self.settings), "data": self.data}
-            plan |= {"folds": self.folds, "versions": folders.versions()}
-            folders.write_plan(self.folder / _PLAN, plan)
+        if self.folder is not None:
+            self._plan(self.folder).start()
 
     def add(self, method: str, outcome: Outcome) -> None:
         self.outcomes[method] = outcome
         if self.folder is not None:
             flat = {f"{n}/{k}": v for n, own in enumerate(outcome.arrays) for k, v in own.items()}
-            folders.write_arrays(self.folder / f"{method}.safetensors", flat)
+            path = self._records(self.folder)[method]
+            folders.write_arrays(path.with_suffix(".safetensors"), flat)
             # Written last, this marks the method as finished.
-            record = {"videos": outcome.videos, "raw": outcome.raw, "hash": _hash(flat)}
-            write_json(self.folder / f"{method}.json", record, indent=None)
-
-    def finish(self) -> None:
-        if self.folder is not None and not (self.folder / "results.json").exists():
-            write_json(self.folder / "results.json", self.summary())
+            record = {"videos": outcome.videos, "raw": outcome.raw}
+            folders.write_record(path, record | _hashes(flat))
 
 
-def _hash(arrays: dict[str, np.ndarray]) -> str:
-    return digest(*(np.asarray(arrays[name]) for name in sorted(arrays)))
+def _hashes(arrays: dict[str, np.ndarray]) -> dict[str, str]:
+    """Return a hash of the arrays' values, and one of their names and types."""
+    ordered = {name: np.asarray(arrays[name]) for name in sorted(arrays)}
+    header = " ".join(f"{name} {array.dtype}" for name, array in ordered.items()).encode()
+    return {
+        "hash": digest(*ordered.values()),
+        "header_hash": digest(np.frombuffer(header, np.uint8)),
+    }
 
 
 def _mean(values: list) -> float:
-    known = [value for value in values if value is not None and not np.isnan(value)]
+    # In float64, as a resumed run reads them from JSON.
+    known = [float(value) for value in values if value is not None and not np.isnan(value)]
     return float(np.mean(known)) if known else np.nan
 
 

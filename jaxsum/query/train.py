@@ -31,10 +31,10 @@ def train_query(
         settings.fit_to(dataset)
     if dataset.videos[0].scores is None:
         dataset = simulate_detectors(dataset, settings.detector_strength, settings.seed)
-    run = QueryRun.open(settings, dataset, None if out is None else Path(out))
-    if len(run.outcomes) < len(settings.methods):
-        from jaxsum.query.protocol import complete
+    run = QueryRun.of(settings, dataset, None if out is None else Path(out))
+    with run.resumed():
+        if len(run.outcomes) < len(settings.methods):
+            from jaxsum.query.protocol import complete
 
-        complete(run, dataset, progress)
-    run.finish()
+            complete(run, dataset, progress)
     return run

@@ -135,3 +135,15 @@ def test_runs_mapped_together_match_runs_alone(planted, monkeypatch):
         parts = fitter.parts("seq", range(3))
         values = [float(value_and_grad(*fit[:2], fitter.terms, parts)[0]) for fit in (a, b)]
         assert a.penalty == b.penalty and values[0] == pytest.approx(values[1], rel=1e-3)
+
+
+def test_a_run_that_diverges_does_not_spoil_those_mapped_with_it(planted, monkeypatch):
+    _, fitter, _ = planted
+    monkeypatch.setattr(fitter, "together", True)
+    run, masks = fitter._run("seq", frozenset([0]), 0.01, 0), np.ones((2, 3), bool)
+    bad = run._replace(start=run.start * np.float32(1e30))
+    sound, mixed = (
+        fitter._map([(first, masks), *[(run, masks)] * 3], lambda: None) for first in (run, bad)
+    )
+    assert mixed[0].diverged and (mixed[0].held_out == -np.inf).all() and not mixed[1].diverged
+    np.testing.assert_equal(mixed[1:], sound[1:])
