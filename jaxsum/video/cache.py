@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
-from jaxsum.data.files import replacing
+from jaxsum.data.files import remove_partials, replacing
 from jaxsum.errors import InputError
 
 # Smaller files hash in no time. A newer one may change again within one tick of its clock.
@@ -47,7 +47,9 @@ def write(name: str, arrays: dict) -> None:
     with suppress(OSError, InputError):
         # Features tell what a private video shows.
         _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        with replacing(_folder() / f"{name}.npz") as partial:
+        # If that was a live process's, it loses only the entry that this one is about to write.
+        remove_partials(path := _folder() / f"{name}.npz")
+        with replacing(path) as partial:
             np.savez(partial, **arrays)
 
 

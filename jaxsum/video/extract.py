@@ -23,8 +23,10 @@ from jaxsum.video.cache import file_digest
 from jaxsum.video.concepts import concept_scores, embed_concepts
 from jaxsum.video.encoders import Encoder, open_encoder
 from jaxsum.video.extra import require_video_extra
-from jaxsum.video.options import DEFAULT_ENCODER, parse_concepts
-from jaxsum.video.store import Record, Store
+from jaxsum.video.options import DEFAULT_ENCODER, check_folder, parse_concepts
+from jaxsum.video.store import Entry, Record, Store, opened
+
+Progress = Callable[[Path, float, float | None], None]
 
 _COMPANIONS = (*SUFFIXES, ".txt", ".h5")  # what is expected beside videos
 _CONCEPT_SHOT = 5.0  # seconds, as in the SH-DPP paper
@@ -40,7 +42,7 @@ def extract(
     encoder: PathLike | Encoder = DEFAULT_ENCODER,
     precision: str = "auto",
     reuse: bool = True,
-    progress: Callable[[Path, float, float | None], None] | None = None,
+    progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Add videos to the dataset `out`, and return what `jaxsum extract --json` prints.
 
@@ -70,33 +72,14 @@ def extract(
         if unused := known.unused(path.stem for path in paths):
             notes.append(f"{known.path} has labels for videos that were not given: {_few(unused)}.")
     require_video_extra()
-    store = Store(Path(out))
-    encoder = open_encoder(encoder, precision, text=bool(names))
-    settings = {"encoder": encoder.name, "concepts": list(names), "max_shot": max_shot}
-    store.require(settings | {"labels": known is not None})
-
-    job = _Job(store, encoder, reuse, known, names, max_shot)
-    counts = Counter(_name(path) for path in paths)
-    done, failed = [], []
-    try:
-        for number, path in enumerate(paths, 1):
-            try:
-                digest = file_digest(path)
-                key = job.find(path, digest, is_only=counts[_name(path)] == 1)
-                if key is None:
-                    record, damage = job.make(path, digest, progress and partial(progress, path))
-                    notes += [f"{path} {damage}."] if damage else []
-                    # Copies could land on both sides of a split.
-                    if twins := [own for own, held in store.held.items() if held[1] == digest]:
-                        notes.append(f"{path} has the same content as {twins[0]} in {out}.")
-            except (InputError, OSError) as error:
-                failed.append({"video": str(path), "error": str(error)})
-                continue
-            done.append(
-                {"video": str(path), "key": key or store.add(record, number), "new": key is None}
-            )
-    finally:
-        store.flush()
+    with opened(Path(out)) as store:
+        if not all(_name(path) in store.by_name for path in paths):
+            check_folder(store.path)
+        encoder = open_encoder(encoder, precision, text=bool(names))
+        settings = {"encoder": encoder.name, "concepts": list(names), "max_shot": max_shot}
+        store.require(settings | {"labels": known is not None, "reuse": bool(reuse)})
+        job = _Job(store, encoder, reuse, known, names, max_shot)
+        done, failed = job.run(paths, notes, progress)
     return {"out": str(out), **settings, "videos": done, "failed": failed, "notes": notes}
 
 
@@ -147,21 +130,52 @@ class _Job:
         with compile_cache():
             return embed_concepts(self.encoder, self.concepts)
 
-    def find(self, path: Path, digest: str, *, is_only: bool) -> str | None:
-        """Return the key under which the store holds this video with these labels, if it does."""
-        same = {own: key for key, (name, own) in self.store.held.items() if name == _name(path)}
+    def run(
+        self, paths: Sequence[Path], notes: list[str], progress: Progress | None
+    ) -> tuple[list[dict[str, Any]], list[dict[str, str]]]:
+        """Return the videos that the store now holds and those that failed, and add to `notes`."""
+        store, counts = self.store, Counter(map(_name, paths))
+        if store.held:
+            self._require_precision()
+        done, failed = [], []
+        for number, path in enumerate(paths, 1):
+            try:
+                digest = file_digest(path)
+                found = self.find(path, digest, is_only=counts[_name(path)] == 1)
+                made = found or self.make(path, digest, progress and partial(progress, path))
+            except (InputError, OSError) as error:
+                failed.append({"video": str(path), "error": str(error)})
+                continue
+            if isinstance(made, Record):
+                self._require_precision()
+                made = store.add(made, number)
+            done.append({"video": str(path), "key": made.key, "new": found is None})
+            # Said of stored videos too, since a run that was killed never said it.
+            notes += [f"{path} {made.damage}."] if made.damage else []
+            # Copies could land on both sides of a split.
+            if (twin := store.first_of[digest]) != made.key:
+                notes.append(f"{path} has the same content as {twin} in {store.path}.")
+        return done, failed
+
+    def _require_precision(self) -> None:
+        """Apart from the other settings, as `auto` needs JAX, which decoding need not wait for."""
+        self.store.require({"precision": self.encoder.precision})
+
+    def find(self, path: Path, digest: str, *, is_only: bool) -> Entry | None:
+        """Return where the store holds this video with these labels, if it does."""
+        same = {entry.digest: entry for entry in self.store.by_name.get(_name(path), ())}
         changed = f"in {self.store.path}; choose another --out"
         if digest not in same:
             if same and is_only:
                 raise InputError(f"{path}: is not the video of that name {changed}")
             return None
         if self.labels:
-            stored = self.store.read(same[digest])
+            stored = self.store.read(same[digest].key)
             if self._labelled(path, stored).video.labels_hash != stored.video.labels_hash:
                 raise InputError(f"{path}: its labels differ from those {changed}")
         return same[digest]
 
-    def make(self, path: Path, digest: str, progress: Any) -> tuple[Record, str]:
+    def make(self, path: Path, digest: str, progress: Any) -> Record:
         from jaxsum.video.decode import RATE
         from jaxsum.video.features import encode_video
 
@@ -181,8 +195,8 @@ class _Job:
         scores = None
         if self.concepts:
             scores = concept_scores(self.encoder, found.features, self._texts, shots)[1]
-        record = Record(video, digest, found.times, found.duration, scores)
-        return self._labelled(path, record), found.damage
+        record = Record(video, digest, found.times, found.duration, scores, found.damage)
+        return self._labelled(path, record)
 
     def _labelled(self, path: Path, record: Record) -> Record:
         if self.labels is None:

@@ -2,19 +2,23 @@
 
 import json
 import shutil
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
 
-from jaxsum.data import Video
-from jaxsum.data.eccv16 import write_video
-from jaxsum.data.files import replacing
-from jaxsum.errors import InputError
+from jaxsum.data import Video, eccv16, files, safe_hdf5
+from jaxsum.data.folders import changed_settings
+from jaxsum.errors import InputError, located
 from jaxsum.video.options import check_folder
 
+FORMAT = 1
 _MAX_PENDING_BYTES = 2**28
 
 
@@ -27,26 +31,76 @@ class Record:
     times: np.ndarray
     duration: float
     concept_scores: np.ndarray | None = None
+    damage: str = ""
+
+
+class Entry(NamedTuple):
+    key: str
+    name: str
+    digest: str
+    damage: str
+
+
+@contextmanager
+def opened(path: Path) -> Iterator["Store"]:
+    """Hold the file against other processes, and save what was added, even if interrupted."""
+    target = path.resolve()
+    with ExitStack() as stack:
+        if not path.exists():
+            check_folder(path)
+        # In a read-only folder, a file can still be found to be finished.
+        if files.is_writable(target.parent):
+            stack.enter_context(files.locked(target))
+            files.remove_partials(target)
+        store = Store(path)
+        stack.callback(store.flush)
+        yield store
 
 
 class Store:
     def __init__(self, path: Path) -> None:
-        """Refuse any existing file that `extract` did not write."""
+        """Refuse any existing file that is not as `extract` wrote it."""
         self.path = path
-        self.held: dict[str, tuple[str, str]] = {}  # key → name and digest
-        self._settings: dict[str, Any] | None = None
-        self._pending: list[Record] = []
-        check_folder(path)
+        self.held: dict[str, Entry] = {}
+        self.by_name: dict[str, list[Entry]] = defaultdict(list)
+        self.first_of: dict[str, str] = {}  # digest → key
+        self._settings: dict[str, Any] = {}
+        self._pending: dict[str, Record] = {}
+        self._pending_bytes = 0
         self._seen = self._stamp()
-        if self._seen is None:
-            return
+        if self._seen is not None:
+            with located(path):
+                self._load()
+
+    def _load(self) -> None:
+        foreign = InputError("already exists, and extract did not write it; choose another --out")
+        damaged = InputError(
+            "already exists, but is damaged or not HDF5; choose another --out, or delete it to "
+            "extract again from the cached features"
+        )
+        if not self.path.is_file():
+            raise foreign
+        if not safe_hdf5.is_intact(self.path):
+            raise damaged
         try:
-            with h5py.File(path, "r") as file:
-                self._settings = json.loads(file.attrs["extract"])
-                for key, group in file.items():
-                    self.held[key] = group.attrs["name"], group.attrs["sha256"]
-        except (OSError, KeyError, TypeError, ValueError):
-            raise InputError(f"{path}: already exists, and is not as extract wrote it") from None
+            with h5py.File(self.path, "r", locking=False) as file:
+                if (found := file.attrs.get("format", 1)) > FORMAT:
+                    raise InputError(f"has format {found}; this jaxsum reads up to {FORMAT}")
+                if "extract" not in file.attrs:
+                    raise foreign
+                self._settings = dict(json.loads(file.attrs["extract"]))
+                for key in sorted(file, key=lambda key: (len(key), key)):
+                    own = file[key].attrs
+                    self._hold(Entry(key, own["name"], own["sha256"], own.get("damage", "")))
+        except InputError:
+            raise
+        except (OSError, KeyError, RuntimeError, TypeError, ValueError):
+            raise damaged from None
+
+    def _hold(self, entry: Entry) -> None:
+        self.held[entry.key] = entry
+        self.by_name[entry.name].append(entry)
+        self.first_of.setdefault(entry.digest, entry.key)
 
     def _stamp(self) -> tuple[int, int, int] | None:
         if not self.path.exists():
@@ -56,56 +110,63 @@ class Store:
 
     def require(self, settings: dict[str, Any]) -> None:
         """Use these settings, which must be those of the videos already there."""
-        stored = self._settings or settings
-        if changes := [name for name in settings if stored.get(name) != settings[name]]:
-            found = "; ".join(f"{k} {stored.get(k)}, not {settings[k]}" for k in changes)
-            raise InputError(f"{self.path}: was extracted with {found}; choose another --out")
-        self._settings = settings
+        # Earlier releases stored fewer settings.
+        stored = settings | self._settings
+        if changes := changed_settings(stored, settings):
+            raise InputError(
+                f"{self.path}: was extracted with {'; '.join(changes)}; choose another --out"
+            )
+        self._settings |= settings
 
     def read(self, key: str) -> Record:
-        """Return a stored video's labels and timing, without its features."""
-        self.flush()
-        with h5py.File(self.path, "r") as file:
+        """Return a video's labels and timing, perhaps without its features."""
+        if key in self._pending:
+            return self._pending[key]
+        with h5py.File(self.path, "r", locking=False) as file:
             group = file[key]
             names = "gtscore", "picks", "change_points", "user_scores", "user_summary"
             video = Video(key, **{name: group[name][()] for name in names if name in group})
-            return Record(video, self.held[key][1], group["frame_times"][()], group["duration"][()])
+            timing = group["frame_times"][()], group["duration"][()]
+        return Record(video, self.held[key].digest, *timing)
 
-    def add(self, record: Record, number: int) -> str:
-        """Add a video as `video_<number>`, or under the next free number, and return its key."""
+    def add(self, record: Record, number: int) -> Entry:
+        """Add a video as `video_<number>`, or under the next free number."""
         while (key := f"video_{number}") in self.held:
             number += 1
-        self.held[key] = str(record.video.name), record.digest
-        self._pending.append(replace(record, video=replace(record.video, key=key)))
+        self._hold(Entry(key, str(record.video.name), record.digest, record.damage))
+        self._pending[key] = replace(record, video=replace(record.video, key=key))
+        self._pending_bytes += np.asarray(record.video.features).nbytes
         # Each flush copies the file, so wait for as much again. The feature cache covers the gap.
-        pending = sum(np.asarray(each.video.features).nbytes for each in self._pending)
-        if pending >= min(self._seen[1] if self._seen else 0, _MAX_PENDING_BYTES):
+        if self._pending_bytes >= min(self._seen[1] if self._seen else 0, _MAX_PENDING_BYTES):
             self.flush()
-        return key
+        return self.held[key]
 
     def flush(self) -> None:
-        pending, self._pending = self._pending, []
+        pending, self._pending, self._pending_bytes = self._pending, {}, 0
         if not pending:
             return
-        assert self._settings is not None
-        with replacing(self.path.resolve()) as partial:
+        with files.replacing(self.path.resolve()) as copy:
             if self._seen:
-                shutil.copy(self.path, partial)
-            with h5py.File(partial, "a") as file:
-                file.attrs["extract"] = json.dumps(self._settings)
-                file.attrs["encoder"] = self._settings["encoder"]
-                if self._settings["concepts"]:
-                    file.attrs["concepts"] = self._settings["concepts"]
-                for record in pending:
-                    _write(file, record)
+                shutil.copy(self.path, copy)
+            steps = [partial(_write, record) for record in pending.values()]
+            safe_hdf5.write(copy, [self._describe, *steps])
             if self._stamp() != self._seen:
                 raise InputError(f"{self.path}: another program changed it; run the command again")
         self._seen = self._stamp()
 
+    def _describe(self, file: h5py.File) -> None:
+        file.attrs["format"] = FORMAT
+        file.attrs["extract"] = json.dumps(self._settings)
+        file.attrs["encoder"] = self._settings["encoder"]
+        if self._settings["concepts"]:
+            file.attrs["concepts"] = self._settings["concepts"]
 
-def _write(file: h5py.File, record: Record) -> None:
-    group = write_video(file, record.video)
+
+def _write(record: Record, file: h5py.File) -> None:
+    group = eccv16.write_video(file, record.video)
     group.attrs["name"], group.attrs["sha256"] = record.video.name, record.digest
+    if record.damage:
+        group.attrs["damage"] = record.damage
     group["frame_times"], group["duration"] = record.times, record.duration
     group["fps"] = len(record.times) / record.duration
     if record.concept_scores is not None:
