@@ -5,6 +5,7 @@ from typing import Any
 
 from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.data.files import PathLike
+from jaxsum.train.audit import folder
 from jaxsum.train.audit.plan import make_plan
 from jaxsum.train.audit.run import Progress, run_audit
 
@@ -43,14 +44,18 @@ def audit(
       `effect`, `interval`, and the rest that docs/audit.md lists.
 
     Raises:
-      InputError: before any training, if the data, options or folder are wrong.
+      InputError: before any training, if the data, options or folder are wrong; or after it,
+        if every fold diverged.
     """
     plan = make_plan(
         as_dataset(dataset), folds, repeats, epochs, hidden, perturbations, recipe, seed
     )
-    summary = run_audit(plan, None if out is None else Path(out), progress)
-    if out is not None:
-        from jaxsum.report.audit_page import write_report
+    out = None if out is None else Path(out)
+    with folder.resumed(out, plan) as (records, writable):
+        summary = run_audit(plan, records, writable, progress) | {"out": out and str(out)}
+        if writable is not None:
+            from jaxsum.report.audit_page import write_report
 
-        write_report(Path(out) / REPORT, summary, plan.dataset)
+            folder.save_results(writable, summary)
+            write_report(writable / REPORT, summary, plan.dataset)
     return summary

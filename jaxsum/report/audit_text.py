@@ -64,6 +64,7 @@ def notes(summary: dict[str, Any]) -> list[str]:
     arms, videos = summary["arms"], len(summary["videos"])
     last = summary["settings"]["epochs"]
     late = [arms[arm]["epochs"].count(last) / len(arms[arm]["epochs"]) for arm in VERDICT_ARMS]
+    diverged = ", ".join(f"{arm}: {len(folds)}" for arm, folds in summary["diverged"].items())
     remarks = {
         "The data is synthetic: these figures say nothing about real videos.": summary["synthetic"],
         "Neither the ordered nor the shuffled model scored above chance, so finding no effect "
@@ -82,6 +83,7 @@ def notes(summary: dict[str, Any]) -> list[str]:
         f"Videos left out because their labels are constant: {summary['left_out']}.": (
             summary["left_out"]
         ),
+        f"Training diverged in some folds, which are left out ({diverged}).": diverged,
         "Not every video has 'change_points', so the shot perturbations are left out.": (
             summary["settings"]["perturbations"] and not summary["has_shots"]
         ),
@@ -120,5 +122,9 @@ def overview(summary: dict[str, Any], report: str) -> Group:
         *notes(summary),
         f"The report is {report}",
     ]
-    title = Text(f"{summary['data']}, {len(summary['videos'])} videos")
-    return Group(title, Text(headline(summary), style="bold"), table, Text("\n".join(lines)))
+    # A file's name need not be valid Unicode.
+    title, footer = (
+        Text(text.encode(errors="replace").decode())
+        for text in (f"{summary['data']}, {len(summary['videos'])} videos", "\n".join(lines))
+    )
+    return Group(title, Text(headline(summary), style="bold"), table, footer)

@@ -11,10 +11,12 @@ import pytest
 
 import jaxsum
 from jaxsum.cli.app import main
-from jaxsum.data import Dataset, Video, save_dataset
-from jaxsum.report import audit_text
+from jaxsum.data import Dataset, Video, files, folders, save_dataset
+from jaxsum.report import audit_page, audit_text
 from jaxsum.report.audit_page import write_report
 from jaxsum.train.audit.arms import Arms
+from jaxsum.train.audit.findings import _selection
+from jaxsum.train.audit.plan import make_plan
 
 STORED = Path(__file__).with_name("format1")
 OPTIONS = "--folds 2 --repeats 1 --epochs 2 --hidden 4"
@@ -146,6 +148,79 @@ def test_bad_input_gets_one_line_and_changes_nothing(run, command, line):
     assert contents() == before
 
 
+def test_a_changed_digit_is_found_and_the_arm_redone(run, monkeypatch):
+    path, command = Path("audit/arm-blind.json"), f"audit synthetic.h5 {OPTIONS} --out audit --json"
+    record, expected = read(path), run(command)[1]
+    folders.write_record(path, record)
+    path.write_text(path.read_text().replace("0.", "1.", 1))
+    code, _, err = run(command)
+    assert code == 1 and "arm-blind.json: is damaged" in err and f"delete {path}" in err
+    path.unlink()
+    left_by_a_kill = Path(f"audit/{files.PARTIAL}arm")
+    left_by_a_kill.touch()
+    record["taus"]["ordered"] = np.array(record["taus"]["ordered"])
+    monkeypatch.setattr(Arms, "run", lambda *_: record)
+    assert run(command)[1] == expected and not list(Path("audit").glob(".*"))
+
+
+def test_a_folder_is_held_until_the_report_is_written(run, monkeypatch):
+    command, seen = f"audit synthetic.h5 {OPTIONS} --out audit", []
+    monkeypatch.setattr(audit_page, "write_report", lambda *_: seen.append(run(command)))
+    assert run(command)[0] == 0
+    assert seen == [(1, "", "jaxsum: error: audit: another jaxsum process is working in it\n")]
+
+
+def test_a_finished_audit_opens_read_only(run, monkeypatch):
+    monkeypatch.setattr(files, "is_writable", lambda _: False)  # root ignores permissions
+    before = contents()
+    assert run(f"audit synthetic.h5 {OPTIONS} --out audit")[0] == 0 and contents() == before
+
+
+def diverge(arm, fold):
+    record = read(path := f"audit/arm-{arm}.json")
+    record["folds"][fold]["curves"]["loss"][-1] = None
+    Path(path).write_text(json.dumps(record))
+
+
+def test_folds_that_diverge_are_reported_and_spoil_no_others(run):
+    command = f"audit synthetic.h5 {OPTIONS} --out audit --json"
+    sound = json.loads(run(command)[1])
+    diverge("flip", 0), diverge("flip", 1), diverge("any-shot", 1)
+    found = json.loads(run(command)[1])
+    assert found["diverged"] == {"flip": [0, 1], "any-shot": [1]} and "flip" not in found["arms"]
+    assert all(found[key] == sound[key] for key in ("effect", "interval", "videos"))
+
+    diverge("shuffled", 0)
+    found = json.loads(run(command)[1])
+    kept = {key: sound["videos"][key] for key in read("audit/audit.json")["splits"][1]["test"]}
+    assert found["videos"] == kept
+    gains = [row["ordered"] - row["shuffled"] for row in kept.values()]
+    assert found["effect"] == pytest.approx(np.mean(gains))
+    assert "left out (shuffled: 1, flip: 2, any-shot: 1)" in Page("audit/report.html").text
+
+    diverge("ordered", 1)
+    code, _, err = run(command)
+    assert code == 1 and "diverged in every fold" in err
+
+
+def test_inflation_weighs_folds_by_their_videos():
+    plan = make_plan(jaxsum.sample_dataset(7, (9, 12), 4), 2, 1, 2, 4, False, "auto", 0)
+    folds = {n: {"epoch": 1, "curves": {"test": [0, gain]}} for n, gain in enumerate([0.7, 0])}
+    assert _selection(plan, folds)["inflation"] == pytest.approx(0.7 * 4 / 7)
+
+
+@pytest.mark.parametrize(
+    ("videos", "steps", "width", "line"),
+    [(5, 20_001, 1, "20,001 steps in v0"), (9, 4096, 16_384, "bytes of features and ratings")],
+)
+def test_too_much_data_is_refused_by_its_shape(videos, steps, width, line):
+    made = [Video(f"v{n}", gtscore=np.arange(steps)) for n in range(videos)]
+    for video in made:
+        video.features = np.broadcast_to(np.float32(0), (steps, width))
+    with pytest.raises(jaxsum.InputError, match=f"{line}, over an audit's limit"):
+        jaxsum.audit(Dataset(made))
+
+
 def test_a_damaged_arm_is_named_before_jax_loads(run):
     Path("audit/arm-blind.json").write_text('{"taus": {"ordered": [[0.1]]}}')
     words = f"-X importtime -m jaxsum audit synthetic.h5 {OPTIONS} --out audit".split()
@@ -172,7 +247,7 @@ def test_thousands_of_videos_make_a_small_report(tmp_path):
     rng, summary = np.random.default_rng(0), read(STORED / "audit" / "results.json")
     features, labels = rng.normal(size=(600, 4)).astype("f4"), rng.random(600, "f4")
     dataset = Dataset([Video(f"{MARKUP}{n}", features, labels) for n in range(5000)])
-    summary["data"] = MARKUP.replace("/", "")
+    summary |= {"data": MARKUP.replace("/", ""), "diverged": {}}
     summary["videos"] = {
         key: {"name": "long" * 999, "steps": 600}
         | dict(zip(audit_text.ARMS, rng.uniform(-1, 1, 5), strict=True))

@@ -10,12 +10,10 @@ from jaxsum.train.audit.plan import Plan
 Progress = Callable[[int, int], None]
 
 
-def run_audit(plan: Plan, out: Path | None, progress: Progress | None) -> dict[str, Any]:
-    records = {}
-    if out is not None:
-        folder.start(out, plan)
-        records = {arm: found for arm in plan.arms if (found := folder.read_arm(out, arm, plan))}
-
+def run_audit(
+    plan: Plan, records: folder.Records, out: Path | None, progress: Progress | None
+) -> dict[str, Any]:
+    """Add the missing arms to `records`, saving each in `out`, and return the findings."""
     from jaxsum.machine import compile_cache
     from jaxsum.train.audit.arms import Arms
     from jaxsum.train.audit.findings import findings
@@ -29,7 +27,4 @@ def run_audit(plan: Plan, out: Path | None, progress: Progress | None) -> dict[s
                 records[arm] = arms.run(arm, count)
                 if out is not None:
                     folder.save_arm(out, arm, records[arm])
-        summary = findings(plan, records) | {"out": out and str(out)}
-    if out is not None:
-        folder.save_results(out, summary)
-    return summary
+        return findings(plan, records)

@@ -28,7 +28,19 @@ def decide(effect: float, low: float, high: float) -> bool | None:
     return False if high < THRESHOLD else None
 
 
+def by_video(taus: np.ndarray) -> np.ndarray:
+    """Average `[repeats, videos]` over repeats, which are not independent evidence.
+
+    NaN stands for a fold that diverged, and a video that has no other is dropped.
+    """
+    taus = np.atleast_2d(taus)
+    return np.nanmean(taus[:, ~np.isnan(taus).all(axis=0)], axis=0)
+
+
 def contrast(first: np.ndarray, second: np.ndarray, seed: int) -> dict[str, Any]:
-    """Compare two arms' taus, which are paired by video."""
-    effect, bounds = float(np.mean(first - second)), interval(first - second, seed)
-    return {"effect": effect, "interval": bounds, "matters": decide(effect, *bounds)}
+    """Compare two arms' `[repeats, videos]` taus, which are paired."""
+    gains = by_video(first - second)
+    effect, bounds = float(gains.mean()), interval(gains, seed)
+    # One video's interval has no width, and would settle anything.
+    matters = decide(effect, *bounds) if len(gains) > 1 else None
+    return {"effect": effect, "interval": bounds, "matters": matters}
