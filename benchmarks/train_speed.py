@@ -18,7 +18,8 @@ from contextlib import ExitStack
 import numpy as np
 
 import jaxsum
-from jaxsum.train.settings import BATCH_SIZES, MODELS, Settings
+from jaxsum.train.job import checked_job
+from jaxsum.train.settings import MODELS
 
 SIDES = ("plain", "tuned", "jaxsum")
 # Without this glibc hands PyTorch's large buffers back after each step, and faults them in again.
@@ -33,18 +34,14 @@ class JaxFolds:
         from jaxsum import machine
         from jaxsum.train import fit
 
-        batching, precision = MODELS[name], machine.fastest_precision()
-        settings = Settings(
-            model=name, hidden=1024, precision=precision, loss="mse", optimizer="paper",
-            learning_rate=5e-5, perturb=[], batching=batching, batch_size=BATCH_SIZES[batching],
-            epochs=epochs, select="test", recipe="auto", seed=0,
-        )  # fmt: skip
-        self.runs, self.threads = fit.runs_for(splits, dataset, 0), machine.threads()
-        self.trainer = fit.make_trainer(settings, fit.Parts(name), dataset, self.runs)
+        options = {"epochs": epochs, "select": "test", "precision": machine.fastest_precision()}
+        job = checked_job(name, lambda: dataset, splits=splits, **options)
+        self.runs = fit.runs_of(job, [job], dataset)
+        self.trainer = fit.make_trainer([job], dataset, devices=1)
 
     def run(self, epochs):
         began = time.perf_counter()
-        outcomes = self.trainer.fit(self.runs, self.threads, lambda _: None)
+        outcomes = self.trainer.fit(self.runs, lambda _: None)
         taus = [outcome.curves["test"][epochs - 1] for _, outcome in outcomes]
         return time.perf_counter() - began, float(np.mean(taus))
 

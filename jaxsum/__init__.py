@@ -8,7 +8,7 @@ from typing import Any
 
 __version__ = "0.2.0"
 
-_MODULES = ("data", "dpp", "metrics", "models", "perturb", "query", "shots")
+_MODULES = ("data", "dpp", "hosts", "metrics", "models", "perturb", "query", "shots")
 _HOMES = {
     "InputError": "errors",
     "audit": "report.audit",
@@ -25,6 +25,7 @@ _HOMES = {
     "save_curves": "report.curves",
     "sample_dataset": "data.sample",
     "summarize": "video.summarize",
+    "sweep": "train.cross_validate",
     "train_query": "query.train",
 }
 __all__ = [*_MODULES, *_HOMES]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import jax
 import platformdirs
+import psutil
 from jax.experimental.compilation_cache import compilation_cache
 
 # Each run in flight holds its own weights and scratch memory. XLA spreads each over all cores.
@@ -47,6 +48,23 @@ def device_name() -> str:
 def threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MAX_THREADS)
+
+
+def device_bytes() -> int:
+    """Return the memory that training may plan to use on one device.
+
+    It does not depend on what is free just now, so that a resumed run is grouped as before.
+    """
+    device = jax.local_devices()[0]
+    if device.platform == "cpu":
+        return int(0.8 * psutil.virtual_memory().total / jax.local_device_count())
+    # The rest is for the allocator's gaps and the libraries' workspaces.
+    return int(0.8 * ((device.memory_stats() or {}).get("bytes_limit") or 2**34))
+
+
+def table_bytes() -> int:
+    """Return the most features to keep on a device. A CPU reads from its file cache as fast."""
+    return min(2**29 if jax.default_backend() == "cpu" else 2**32, device_bytes() // 4)
 
 
 def _cache_folder() -> Path | None:

@@ -39,9 +39,10 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure any method's scores, beside chance and human agreement."""
+    from jaxsum.data.eccv16 import as_dataset
     from jaxsum.report import tables
 
-    given, dataset = jaxsum.data.read_scores(scores), load(data)
+    given, dataset = jaxsum.data.read_scores(scores), as_dataset(load(data))
     with located(scores):
         summary = jaxsum.evaluate(given, dataset, recipe)
     show(as_json, summary, tables.evaluation(summary))

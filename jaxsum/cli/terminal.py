@@ -1,5 +1,7 @@
 """What the commands share. Results go to standard output, and progress to standard error."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -11,6 +13,7 @@ from rich import progress
 from rich.console import Console, RenderableType
 
 import jaxsum
+from jaxsum.errors import InputError
 
 _UNKNOWN_TENTH = 300
 
@@ -34,13 +37,38 @@ Out = Annotated[
 ]
 
 
+Devices = Annotated[
+    int | None, typer.Option(help="How many of each host's devices to use.", show_default="all")
+]
+Coordinator = Annotated[
+    str | None,
+    typer.Option(metavar="HOST:PORT", help="With several hosts, where process 0 listens."),
+]
+Processes = Annotated[int | None, typer.Option(help="How many hosts run this command.")]
+ProcessId = Annotated[int | None, typer.Option(help="This host's number, from 0.")]
+
+
+def join_hosts(
+    coordinator: str | None, processes: int | None, process_id: int | None, out: Path | None
+) -> None:
+    if coordinator is None and processes is None and process_id is None:
+        return
+    if coordinator is None or processes is None or process_id is None or out is None:
+        raise InputError("several hosts need --coordinator, --processes, --process-id and --out")
+    # The CPUs' transport prints greetings, which would spoil the JSON on standard output.
+    sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding)
+    os.dup2(2, 1)
+    jaxsum.hosts.connect(coordinator, processes, process_id)
+
+
 def new_folder(data: str | Path | None, model: str) -> Path:
     stem = f"{Path(data).absolute().stem if data else 'sample'}-{model.strip().lower()}"
     return next(path for n in count(1) if not (path := Path(f"runs/{stem}-{n}")).exists())
 
 
 def load(data: list[str] | None) -> Any:
-    return jaxsum.load_dataset(*data) if data else jaxsum.sample_dataset()
+    """Return what the library takes as data. It reads files after checking the other options."""
+    return data or jaxsum.sample_dataset()
 
 
 def show(as_json: bool, summary: dict[str, Any], table: RenderableType) -> None:

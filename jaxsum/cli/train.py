@@ -6,7 +6,21 @@ from typing import Annotated
 from typer import Option
 
 import jaxsum
-from jaxsum.cli.terminal import Data, Json, Out, Recipe, load, new_folder, progress_bar, show
+from jaxsum.cli.terminal import (
+    Coordinator,
+    Data,
+    Devices,
+    Json,
+    Out,
+    Processes,
+    ProcessId,
+    Recipe,
+    join_hosts,
+    load,
+    new_folder,
+    progress_bar,
+    show,
+)
 from jaxsum.train.settings import CLOSED_FORM, LOSSES, MODEL_NAMES, PERTURBATIONS
 
 
@@ -49,15 +63,19 @@ def train(
     precision: Annotated[str, Option(help="Of matrix products: float32, bfloat16, auto.")] = "auto",
     recipe: Recipe = "auto",
     mapping: Annotated[str, Option(help="How runs share a device: vmap, threads, auto.")] = "auto",
+    devices: Devices = None,
+    coordinator: Coordinator = None,
+    processes: Processes = None,
+    process_id: ProcessId = None,
     as_json: Json = False,
 ) -> None:
     """Cross-validate an importance model, and save its weights and results."""
-    dataset = load(data)
+    join_hosts(coordinator, processes, process_id, out)
     out = out or new_folder(data[0] if data else None, model)
     with progress_bar("folds" if model.strip().lower() in CLOSED_FORM else "epochs") as progress:
         result = jaxsum.cross_validate(
             model,
-            dataset,
+            load(data),
             loss=loss,
             perturb=perturb or (),
             folds=folds,
@@ -73,13 +91,14 @@ def train(
             precision=precision,
             recipe=recipe,
             mapping=mapping,
+            devices=devices,
             out=out,
             progress=progress,
         )
 
     from jaxsum.report import tables
 
-    if not (out / "curves.png").exists():
+    if jaxsum.hosts.is_first() and not (out / "curves.png").exists():
         jaxsum.save_curves(result, out / "curves.png")
     summary = result.summary()
     show(as_json, summary, tables.training(summary))

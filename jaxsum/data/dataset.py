@@ -1,8 +1,8 @@
-"""Videos and datasets in memory. Both check themselves when they are made."""
+"""Videos and datasets. Both check themselves when they are made."""
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +14,19 @@ from jaxsum.shots import steps_to_shots
 MAX_STEPS = 50_000
 MAX_FRAMES = 5_000_000
 MAX_WIDTH = 16_384
+# Larger features stay in their file, and whatever is made from them is not kept either.
+MAX_HELD_BYTES = 2**29
+
+
+class _HeldOrRead:
+    """An attribute that is an array to its users, though it may be read anew for each use."""
+
+    def __get__(self, video: "Video | None", owner: type | None = None) -> np.ndarray | None:
+        features = None if video is None else video._features
+        return features() if callable(features) else features
+
+    def __set__(self, video: "Video", features: np.ndarray | None) -> None:
+        video._features, video._shape = features, getattr(features, "shape", None)
 
 
 @dataclass(eq=False, repr=False)
@@ -21,7 +34,7 @@ class Video:
     """One video's arrays, named as in eccv16 files. Any of them may be absent.
 
     Attributes:
-      features: `[steps, width]`.
+      features: `[steps, width]`. A large file's are read from it at each use.
       gtscore: `[steps]`, the training target.
       picks: `[steps]`, the frame that each step shows.
       change_points: `[shots, 2]`, each shot's first and last frame.
@@ -30,7 +43,7 @@ class Video:
     """
 
     key: str
-    features: np.ndarray | None = None
+    features: _HeldOrRead = _HeldOrRead()
     gtscore: np.ndarray | None = None
     picks: np.ndarray | None = None
     n_frames: int | None = None
@@ -40,6 +53,8 @@ class Video:
     name: str | None = None
 
     def __post_init__(self) -> None:
+        self._features: np.ndarray | Callable[[], np.ndarray] | None
+        self._shape: tuple[int, ...] | None
         with located(self.key):
             self.features = numbers("features", self.features, 2, np.float32)
             self.gtscore = numbers("gtscore", self.gtscore, 1, np.float32)
@@ -62,6 +77,22 @@ class Video:
         return min(self._step_counts().values())
 
     @property
+    def width(self) -> int:
+        """The width of the features, or 0 without any."""
+        return self._shape[1] if self._shape else 0
+
+    def has(self, array: str) -> bool:
+        return bool(self.width) if array == "features" else getattr(self, array) is not None
+
+    def leave_on_disk(self, read: Callable[[], np.ndarray]) -> None:
+        """Free the features. `read` must return them as they were given."""
+        shape, self.features_hash = self._shape or (), self.features_hash
+        self._given_features = None
+        self._features = lambda: (
+            read().reshape(-1, shape[1])[: shape[0]].astype(np.float32, copy=False)
+        )
+
+    @property
     def shot_ids(self) -> np.ndarray:
         """The shot of each step; without change points, the video is one shot."""
         if self.change_points is None or self.picks is None:
@@ -79,8 +110,9 @@ class Video:
         )
 
     def _step_counts(self) -> dict[str, int]:
-        arrays = {name: getattr(self, name) for name in ("features", "gtscore", "picks")}
-        return {name: len(array) for name, array in arrays.items() if array is not None}
+        counts = {"features": self._shape[0]} if self._shape else {}
+        arrays = {"gtscore": self.gtscore, "picks": self.picks}
+        return counts | {name: len(array) for name, array in arrays.items() if array is not None}
 
     def _align_steps(self) -> None:
         """Drop a last step that only some arrays have; refuse any larger difference."""
@@ -95,8 +127,8 @@ class Video:
             raise InputError(f"unequal numbers of steps: {found}")
         if steps > MAX_STEPS:
             raise InputError(f"has {steps:,} steps, over the limit of {MAX_STEPS:,}")
-        if self.features is not None and (width := self.features.shape[1]) > MAX_WIDTH:
-            raise InputError(f"features are {width:,} wide, over the limit of {MAX_WIDTH:,}")
+        if self.width > MAX_WIDTH:
+            raise InputError(f"features are {self.width:,} wide, over the limit of {MAX_WIDTH:,}")
         for name in self._step_counts():
             setattr(self, name, getattr(self, name)[:steps])
         if self.picks is not None and (self.picks[0] < 0 or (np.diff(self.picks) <= 0).any()):
@@ -178,7 +210,9 @@ def numbers(name: str, values: object, ndim: int, dtype: type) -> np.ndarray | N
     if array.ndim != ndim:
         raise InputError(f"'{name}' has shape {array.shape}, but should have {ndim} axes")
     if array.dtype.kind == "f":
-        usable = abs(array) <= np.finfo(np.float32).max
+        usable = (
+            np.isfinite(array) if array.itemsize <= 4 else abs(array) <= np.finfo(np.float32).max
+        )
         if not usable.all():
             place = np.argwhere(~np.atleast_1d(usable))[0]
             raise InputError(f"'{name}' has {array[~usable].flat[0]} in row {place[0]}")
@@ -194,6 +228,10 @@ def digest(*arrays: np.ndarray | None) -> str:
         if array is not None:
             hasher.update(np.ascontiguousarray(array).data)
     return hasher.hexdigest()[:16]
+
+
+def digest_by_name(arrays: Mapping[str, np.ndarray]) -> str:
+    return digest(*(np.asarray(arrays[name]) for name in sorted(arrays)))
 
 
 @dataclass(eq=False, repr=False)
@@ -219,7 +257,7 @@ class Dataset:
         if len(self.index) < len(self.videos):
             repeated = Counter(video.key for video in self.videos).most_common(1)[0][0]
             raise InputError(f"{self.name}: two videos have the key {repeated}")
-        widths = {v.features.shape[1]: v.key for v in self.videos[::-1] if v.features is not None}
+        widths = {video.width: video.key for video in self.videos[::-1] if video.width}
         if len(widths) > 1:
             found = ", ".join(f"{width} in {key}" for width, key in widths.items())
             raise InputError(f"{self.name}: features differ in width: {found}")
@@ -237,9 +275,13 @@ class Dataset:
     def __getitem__(self, key: str) -> Video:
         return self.videos[self.index[key]]
 
+    @property
+    def feature_bytes(self) -> int:
+        return 4 * self.width * sum(video.steps for video in self.videos)
+
     def require(self, array: str, purpose: str, keys: Iterable[str] | None = None) -> None:
         for video in self.videos if keys is None else map(self.__getitem__, keys):
-            if getattr(video, array) is None:
+            if not video.has(array):
                 raise InputError(f"{self.name}: {video.key}: has no '{array}', needed {purpose}")
 
     def match(self, written: Sequence[str]) -> dict[str, str]:

@@ -1,17 +1,23 @@
 """HDF5 files in the layout of Zhang et al. (ECCV 2016): one group for each video."""
 
 import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from jaxsum.data.dataset import Dataset, Video
+from jaxsum.data.dataset import MAX_HELD_BYTES, Dataset, Video
 from jaxsum.data.files import PathLike, existing_file, replacing
 from jaxsum.errors import InputError, located
 
 DatasetLike = Dataset | PathLike | list[PathLike] | tuple[PathLike, ...]
-MAX_BYTES = 16 * 2**30
+FORMAT = 1
+MAX_VIDEOS = 1_000_000
+MAX_TOTAL_STEPS = 200_000_000
+MAX_ARRAY_ENTRIES = 2**30
 _ARRAYS = (
     "features",
     "gtscore",
@@ -54,31 +60,75 @@ def _name_and_path(given: PathLike) -> tuple[str, Path]:
     return path.stem, existing_file(path)
 
 
-def _read(path: Path, prefix: str) -> Dataset:
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Name the file in what goes wrong inside."""
     with located(path):
         try:
-            with h5py.File(path, "r") as file:
-                groups = {key: item for key, item in file.items() if isinstance(item, h5py.Group)}
-                arrays = {key: _arrays_in(groups[key]) for key in sorted(groups, key=_natural)}
-                size = sum(4 * (a.size or 0) for found in arrays.values() for a in found.values())
-                if size > MAX_BYTES:
-                    raise InputError(f"holds {size / 2**30:.0f} GiB, over the limit of 16 GiB")
-                videos = [
-                    Video(
-                        prefix + key,
-                        name=as_text(groups[key]["video_name"][()])
-                        if "video_name" in groups[key]
-                        else None,
-                        **{name: array[()] for name, array in found.items()},
-                    )
-                    for key, found in arrays.items()
-                    if found or key.lower().startswith("video")
-                ]
-                encoder = as_text(file.attrs["encoder"]) if "encoder" in file.attrs else None
-                synthetic = bool(file.attrs.get("synthetic", False))
+            yield
         except (OSError, KeyError, RuntimeError) as error:
             raise InputError(f"not a readable HDF5 file ({error})") from None
+
+
+def check_format(file: h5py.File) -> None:
+    # Other programs' files have no version, or mean something else by the word.
+    found = file.attrs.get("format")
+    if isinstance(found, np.integer) and found > FORMAT:
+        raise InputError(f"has format {found}; this jaxsum reads up to {FORMAT}")
+
+
+def video_groups(file: h5py.File) -> Iterator[tuple[str, h5py.Group]]:
+    """Yield the file's groups in natural order. Opening all at once would take gigabytes."""
+    check_format(file)
+    if len(file) > MAX_VIDEOS:
+        raise InputError(f"holds {len(file):,} videos, over the limit of {MAX_VIDEOS:,}")
+    for key in sorted(file, key=_natural):
+        if isinstance(group := file.get(key), h5py.Group):
+            yield key, group
+
+
+def read_video(key: str, group: h5py.Group) -> tuple[Video, str | None] | None:
+    """Return the video and the path of its features, or None if the group holds something else."""
+    found = _arrays_in(group)
+    if not found and not key.rpartition("/")[2].lower().startswith("video"):
+        return None
+    for name, array in found.items():
+        if (array.size or 0) > MAX_ARRAY_ENTRIES:
+            limit = f"over the limit of {MAX_ARRAY_ENTRIES:,} entries"
+            raise InputError(f"{key}: '{name}' has shape {array.shape}, {limit}")
+    title = as_text(group["video_name"][()]) if "video_name" in group else None
+    video = Video(key, name=title, **{name: array[()] for name, array in found.items()})
+    return video, found["features"].name if "features" in found else None
+
+
+def _read(path: Path, prefix: str) -> Dataset:
+    videos: list[Video] = []
+    held: list[tuple[Video, str]] = []
+    steps = size = 0
+    with reading(path), ExitStack() as closing:
+        file = closing.enter_context(h5py.File(path, "r"))
+        for video, place in filter(
+            None, (read_video(prefix + k, g) for k, g in video_groups(file))
+        ):
+            videos.append(video)
+            held += [(video, place)] if place else []
+            steps, size = steps + video.steps, size + 4 * video.steps * video.width
+            if steps > MAX_TOTAL_STEPS:
+                raise InputError(f"holds more than the limit of {MAX_TOTAL_STEPS:,} steps")
+            while held and size > MAX_HELD_BYTES:
+                video, place = held.pop()
+                video.leave_on_disk(partial(_features, file, path, place))
+        encoder = as_text(file.attrs["encoder"]) if "encoder" in file.attrs else None
+        synthetic = bool(file.attrs.get("synthetic", False))
+        if size > MAX_HELD_BYTES:
+            # It stays open while its videos live, so they outlast its being moved or replaced.
+            closing.pop_all()
     return Dataset(videos, str(path), encoder, synthetic)
+
+
+def _features(file: h5py.File, path: Path, place: str) -> np.ndarray:
+    with reading(path):
+        return file[place][()]
 
 
 def _arrays_in(group: h5py.Group) -> dict[str, h5py.Dataset]:
@@ -103,7 +153,8 @@ def save_dataset(dataset: Dataset, path: PathLike) -> None:
     """Write a new file that `load_dataset` and other eccv16 readers accept."""
     if Path(path).exists():
         raise InputError(f"{path}: already exists")
-    with replacing(path) as partial, h5py.File(partial, "w") as file:
+    with replacing(path) as temporary, h5py.File(temporary, "w") as file:
+        file.attrs["format"] = FORMAT
         file.attrs["synthetic"] = dataset.synthetic
         if dataset.encoder:
             file.attrs["encoder"] = dataset.encoder

@@ -4,6 +4,7 @@ Every view is centred within its video, since only the order of a video's own sc
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -66,13 +67,16 @@ class Rich(Linear):
         }
 
     def context(self, videos: Sequence[Arrays], rng: np.random.Generator) -> Arrays:
-        mean = np.mean([video["roots"].mean(axis=0) for video in videos], axis=0)
-        starts = np.cumsum([0, *(len(video["roots"]) for video in videos)])
+        # Each video is taken as few times as can be, since it may be read from disk each time.
+        means, steps = zip(
+            *((v["roots"].mean(axis=0), len(v["roots"])) for v in videos), strict=True
+        )
+        mean, starts = np.mean(means, axis=0), np.cumsum([0, *steps])
         drawn = rng.choice(starts[-1], min(LANDMARKS, starts[-1]), replace=False)
         landmarks, topics = [], []
-        for video, start, end in zip(videos, starts, starts[1:], strict=False):
+        for number, (start, end) in enumerate(pairwise(starts)):
             if len(rows := drawn[(start <= drawn) & (drawn < end)] - start):
-                _, denoised, topic = _content(video["roots"], mean)
+                _, denoised, topic = _content(videos[number]["roots"], mean)
                 landmarks.append(denoised[rows])
                 topics.append(np.tile(topic, (len(rows), 1)))
         return {"mean": mean, "landmarks": np.vstack(landmarks), "topics": np.vstack(topics)}

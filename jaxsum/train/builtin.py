@@ -32,6 +32,8 @@ def loss_for(settings: Settings) -> Callable:
     return getattr(quality, f"{settings.loss}_loss")
 
 
-def perturbation_for(text: str) -> perturb.Perturbation:
-    name, probability = parse_perturbation(text)
+def perturbation_for(given: str | perturb.Perturbation) -> perturb.Perturbation:
+    if not isinstance(given, str):
+        return given
+    name, probability = parse_perturbation(given)
     return partial(getattr(perturb, name.replace("-", "_")), probability=probability)

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 from threadpoolctl import threadpool_limits
 
+from jaxsum import machine
 from jaxsum.data import Dataset
+from jaxsum.data.dataset import MAX_HELD_BYTES
 from jaxsum.models.ridge import narrowing, normal_equations, solve_ridge
 from jaxsum.models.steps import standardised
 from jaxsum.models.views import Arrays, Seen
@@ -18,6 +21,23 @@ from jaxsum.train.settings import Settings
 from jaxsum.train.trainer import Outcome, Run
 
 INNER_FOLDS = 5
+_VIDEOS_AT_ONCE = 32
+
+
+class _Each(Sequence):
+    """`function` of each video, worked out when it is asked for."""
+
+    def __init__(self, function: Callable[[int], Any], videos: np.ndarray) -> None:
+        self.function, self.videos = function, videos
+
+    def __len__(self) -> int:
+        return len(self.videos)
+
+    def __getitem__(self, place: Any) -> Any:
+        found = self.videos[place]
+        return (
+            [self.function(v) for v in found] if isinstance(place, slice) else self.function(found)
+        )
 
 
 class Regressions:
@@ -28,16 +48,16 @@ class Regressions:
     ) -> None:
         """`groups` holds each video's views and targets; `bases`, each view's basis or None."""
         self.bases, self.sizes = bases, [len(group) for group in groups]
-        self.equations = {
-            name: [
-                normal_equations(
-                    [_in_basis(seen.views[name], basis) for seen, _ in group],
-                    [targets for _, targets in group],
-                )
-                for group in groups
-            ]
-            for name, basis in bases.items()
-        }
+        self.equations = [self._equations(group) for group in groups]
+
+    def _equations(self, group: Sequence[tuple[Seen, np.ndarray]]) -> dict[str, Any]:
+        totals: dict[str, Any] = dict.fromkeys(self.bases, 0)
+        for first in range(0, len(group), _VIDEOS_AT_ONCE):
+            seen, targets = zip(*group[first : first + _VIDEOS_AT_ONCE], strict=True)
+            for name, basis in self.bases.items():
+                designs = [_in_basis(own.views[name], basis) for own in seen]
+                totals[name] += normal_equations(designs, targets)
+        return totals
 
     def solve(self, among: Sequence[Candidate], without: int | None = None) -> Arrays:
         """Return each view's `[columns, candidates]` weights."""
@@ -47,7 +67,7 @@ class Regressions:
         penalties /= sum(self.sizes[number] for number in kept)
         weights = {}
         for name, basis in self.bases.items():
-            equations = sum(self.equations[name][number] for number in kept)
+            equations = sum(self.equations[number][name] for number in kept)
             solved = np.asarray(solve_ridge(equations, penalties))
             weights[name] = (solved if basis is None else basis @ solved)[:, which]
         return weights
@@ -61,8 +81,11 @@ class ClosedForm:
     """Does once what all folds share, then fits them as a `Trainer` would."""
 
     def __init__(self, settings: Settings, dataset: Dataset) -> None:
-        self.model, self.select = candidates.MODELS[settings.model], settings.select
-        self.described = [self.model.viewer.describe(np.asarray(v.features)) for v in dataset]
+        self.model = candidates.MODELS[settings.model]
+        # A large dataset's views are worked out again at each use, so that memory stays flat.
+        self.kept: Callable = cache if dataset.feature_bytes <= MAX_HELD_BYTES else lambda f: f
+        describe = self.model.viewer.describe
+        self.described = self.kept(lambda v: describe(np.asarray(dataset.videos[v].features)))
         self.targets = [standardised(rankdata(v.gtscore)).astype(np.float32) for v in dataset]
         self.references = {
             number: recipes.references(video, recipe)
@@ -71,12 +94,12 @@ class ClosedForm:
         }
 
     def fit(
-        self, runs: Sequence[Run], threads: int, on_fold: Callable[[int], None]
+        self, runs: Sequence[Run], on_fold: Callable[[int], None]
     ) -> Generator[tuple[int, Outcome], None, None]:
-        """Fit `threads` runs at a time, and yield each with its number."""
+        """Fit a few runs at a time, and yield each with its number."""
         # BLAS threads wait by spinning, which starves XLA's, and each other on a busy machine.
         with threadpool_limits(1, "blas"):
-            pool = ThreadPoolExecutor(threads)
+            pool = ThreadPoolExecutor(machine.threads())
             try:
                 for numbered in enumerate(pool.map(self._fit_run, runs)):
                     on_fold(1)
@@ -86,45 +109,56 @@ class ClosedForm:
 
     def _fit_run(self, run: Run) -> Outcome:
         viewer, rng = self.model.viewer, np.random.default_rng([*run.seed, 5])
-        context = viewer.context([self.described[v] for v in run.train], rng)
-        chosen_on = run.test if self.select == "test" else run.val
-        seen = {v: viewer.see(self.described[v], context) for v in np.r_[run.train, chosen_on]}
+        context = viewer.context(_Each(self.described, run.train), rng)
+        chosen_on = run.test if run.select == "test" else run.val
+        seen = self.kept(lambda v: viewer.see(self.described(v), context))
         groups = np.array_split(rng.permutation(run.train), min(INNER_FOLDS, len(run.train)))
+
+        def basis(name: str) -> np.ndarray | None:
+            return narrowing(_Each(lambda v: seen(v).views[name], run.train), rng)
+
         bases = viewer.bases(context)
         regressions = Regressions(
-            [[(seen[v], self.targets[v]) for v in group] for group in groups],
-            {
-                name: bases.get(name, narrowing([seen[v].views[name] for v in run.train], rng))
-                for name in viewer.names
-            },
+            [_Each(lambda v: (seen(v), self.targets[v]), group) for group in groups],
+            {name: bases[name] if name in bases else basis(name) for name in viewer.names},
         )
 
         # Each trial is the group to leave out of training, and the videos to judge on.
         trials: list[tuple[int | None, np.ndarray]] = []
-        if self.select != "last" and len(chosen_on):
+        if run.select != "last" and len(chosen_on):
             trials = [(None, chosen_on)]
-        elif self.select == "val" and len(groups) > 1:
+        elif run.select == "val" and len(groups) > 1:
             trials = list(enumerate(groups))
         among = self.model.candidates
-        tried: dict[int, np.ndarray] = {}
-        for without, videos in trials:
-            solved = regressions.solve(among, without)
-            tried |= {v: self._scores(among, seen[v], solved) for v in videos}
-        number = self._best(tried)
+        tried = [(regressions.solve(among, without), videos) for without, videos in trials]
+        number = self._best(
+            ((v, self._scores(among, seen(v), solved)) for solved, videos in tried for v in videos),
+            run.select,
+        )
 
         solved = regressions.solve([among[number]])
         params = {name: columns[:, 0] for name, columns in solved.items()}
         weights = {"params": params} | ({"context": context} if context else {})
         choices = among[number]._asdict()
         scores = {
-            int(v): candidates.score(self.model, self.described[v], weights, choices)
+            int(v): candidates.score(self.model, self.described(v), weights, choices)
             for v in run.test
         }
         errors = [
-            np.mean((candidates.outputs_of(viewer, seen[v], params).T - self.targets[v]) ** 2)
+            np.mean((candidates.outputs_of(viewer, seen(v), params).T - self.targets[v]) ** 2)
             for v in run.train
         ]
-        validated = [(v, rows[number]) for v, rows in tried.items() if self.select == "val"]
+        validated = (
+            (
+                v,
+                self._scores([among[number]], seen(v), {k: w[:, [number]] for k, w in own.items()})[
+                    0
+                ],
+            )
+            for own, videos in tried
+            for v in videos
+            if run.select == "val"
+        )
         values = np.mean(errors), self._mean_tau(validated), self._mean_tau(scores.items())
         curves = dict(zip(("loss", "val", "test"), np.array(values, float)[:, None], strict=True))
         return Outcome(1, weights, scores, curves, choices)
@@ -133,16 +167,16 @@ class ClosedForm:
         outputs = candidates.outputs_of(self.model.viewer, seen, weights)
         return candidates.scores_of(among, seen, outputs)
 
-    def _best(self, tried: dict[int, np.ndarray]) -> int:
+    def _best(self, tried: Iterable[tuple[int, np.ndarray]], select: str) -> int:
         """Return the candidate with the highest tau, given each video's scores from each."""
         total = np.zeros(len(self.model.candidates))
-        for video in sorted(tried.keys() & self.references.keys()):
-            references = self.references[video]
-            # The annotators' mean costs what one of them does. Selecting on test is meant
-            # to show the ceiling, so it takes the reported figure itself.
-            if self.select != "test":
-                references = references.mean(axis=0, keepdims=True)
-            total += recipes.taus(tried[video], references)
+        for video, scores in tried:
+            if (references := self.references.get(video)) is not None:
+                # The annotators' mean costs what one of them does. Selecting on test is meant
+                # to show the ceiling, so it takes the reported figure itself.
+                if select != "test":
+                    references = references.mean(axis=0, keepdims=True)
+                total += recipes.taus(scores, references)
         return int(total.argmax())
 
     def _mean_tau(self, scores: Iterable[tuple[int, np.ndarray]]) -> float:

@@ -1,24 +1,24 @@
-"""`cross_validate`: check everything, then hand over to `fit`. JAX loads only after the checks."""
+"""`cross_validate` and `sweep`: check everything, then hand over to `fit`."""
 
 from __future__ import annotations
 
-import logging
-import math
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from jaxsum.data import Dataset, Split, k_fold, read_splits
+from jaxsum import hosts
+from jaxsum.data import Dataset
 from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.data.files import PathLike
-from jaxsum.data.splits import parse_split
 from jaxsum.errors import InputError, located
-from jaxsum.options import PRECISIONS, choose, within
-from jaxsum.train import settings as options
-from jaxsum.train.recipes import check_recipe
-from jaxsum.train.results import Result
-from jaxsum.train.settings import CUSTOM, Settings, parse_perturbation
+from jaxsum.options import choose, within
+from jaxsum.train import folder
+from jaxsum.train.job import MAX_RUNS, Job, SplitLike, checked_job
+from jaxsum.train.results import DataInfo, Result
+from jaxsum.train.settings import MAPPINGS
 
 if TYPE_CHECKING:
     import optax
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 
     from jaxsum.perturb import Perturbation
 
-SplitLike = PathLike | Split | Mapping
-MAX_RUNS = 10_000
+# The options that can differ between the runs of one compiled program.
+_VARIABLE = ("perturb", "seed", "learning_rate", "select")
 
 
 def cross_validate(
@@ -50,6 +50,7 @@ def cross_validate(
     precision: str = "auto",
     recipe: str = "auto",
     mapping: str = "auto",
+    devices: int | None = None,
     out: PathLike | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Result:
@@ -81,117 +82,98 @@ def cross_validate(
       precision: "float32" or "bfloat16" operands in a named model's matrix products.
       recipe: "tvsum", "summe" or "gtscore"; by default each video's labels decide.
       mapping: "vmap" or "threads"; by default whichever suits the device.
-      out: a run folder to write. If it holds this same run, finished folds are kept.
+      devices: how many of each host's devices share the runs; all by default.
+      out: a run folder to write. If it holds this same run, training goes on where it stopped.
       progress: called with the finished and the total epochs, summed over the runs.
 
     Raises:
       InputError: before any training, if the data, splits or options are wrong.
     """
-    perturbations = (
-        [perturb] if isinstance(perturb, str) or callable(perturb) else list(perturb or ())
-    )
-    name = choose("model", model, options.MODEL_NAMES) if isinstance(model, str) else CUSTOM
-    network_only = {
-        "perturb": perturbations or None,
-        "epochs": epochs,
-        "batching": batching,
-        "batch size": batch_size,
-        "learning rate": learning_rate,
-        "hidden": hidden,
-        "precision": None if precision == "auto" else precision,
-        "mapping": None if mapping == "auto" else mapping,
-    }
-    loss_name = CUSTOM if callable(loss) else choose("loss", loss or "mse", options.LOSSES)
-    if name in options.CLOSED_FORM and (loss_name != "mse" or optimizer is not None):
-        raise InputError(f"{name} is solved by least squares, and takes no other loss or optimizer")
-    whole = loss_name not in ("mse", CUSTOM)
-    usual = "video" if whole else options.MODELS.get(name, "video")
-    batching = choose("batching", batching or usual, options.BATCH_SIZES)
-    if whole and batching != "video":
-        raise InputError(f"the {loss_name} loss needs whole videos, not batches of random steps")
-    precision = choose("precision", precision, PRECISIONS)
-    if name == CUSTOM and (hidden is not None or precision != "auto"):
-        raise InputError("hidden and precision are for named models; set them on the module")
-    if optimizer is not None and learning_rate is not None:
-        raise InputError("give either an optimizer or a learning rate, not both")
-    if learning_rate is not None and not 0 < learning_rate < math.inf:
-        raise InputError(f"the learning rate must be above 0, not {learning_rate}")
-    if hidden is not None and within("hidden", hidden, 16, 8192) % 16:
-        raise InputError(f"hidden must be a multiple of 16, not {hidden}")
-    if batch_size is None:
-        batch_size = options.BATCH_SIZES[batching]
-    settings = Settings(
-        model=name,
-        hidden=None if name == CUSTOM else hidden or 1024,
-        precision=None if name == CUSTOM else precision,
-        loss=loss_name,
-        optimizer="paper" if optimizer is None else CUSTOM,
-        learning_rate=(learning_rate or 5e-5) if optimizer is None else None,
-        perturb=[
-            "{}:{:g}".format(*parse_perturbation(p)) if isinstance(p, str) else CUSTOM
-            for p in perturbations
-        ],
+    load, mapping = cache(partial(as_dataset, dataset)), _checked_mapping(mapping, devices)
+    job = checked_job(
+        model,
+        load,
+        loss=loss,
+        optimizer=optimizer,
+        perturb=perturb,
+        folds=folds,
+        repeats=repeats,
+        splits=splits,
+        epochs=epochs,
+        select=select,
+        seed=seed,
         batching=batching,
-        batch_size=within("batch size", batch_size, 1, 256 if batching == "video" else 16_384),
-        epochs=within("epochs", 50 if epochs is None else epochs, 1, 100_000),
-        select=choose("selection", select, options.SELECTIONS),
-        recipe=choose("recipe", recipe, options.RECIPES),
-        seed=within("seed", seed, 0, 2**32 - 1),
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        hidden=hidden,
+        precision=precision,
+        recipe=recipe,
+        mapping=mapping,
+        out=out,
     )
-    mapping = choose("mapping", mapping, options.MAPPINGS)
-    if settings.closed_form:
-        settings = replace(settings, perturb=[], **options.CLOSED_FORM_SETTINGS)
-
-    dataset = as_dataset(dataset)
-    dataset.require("features", "for training")
-    dataset.require("gtscore", "for training")
-    check_recipe(dataset, settings.recipe)
-    chosen = _splits(dataset, splits, folds, repeats, settings)
-    trained = dict.fromkeys(key for split in chosen for key in split.train)
-    for text in settings.perturb:
-        if text.startswith(options.SHOT_PERTURBATIONS):
-            dataset.require("change_points", f"for {text.partition(':')[0]}", trained)
-    unused = [option for option, value in network_only.items() if value is not None]
-    if settings.closed_form and unused:
-        message = "%s is solved in closed form, so these options have no effect: %s"
-        logging.getLogger("jaxsum").warning(message, name, ", ".join(unused))
-
-    from jaxsum.train.fit import Parts, fit
-
-    parts = Parts(model, loss, optimizer, perturbations)
-    return fit(
-        settings, parts, dataset, chosen, mapping, None if out is None else Path(out), progress
-    )
+    return _run([job], load(), mapping, devices, progress)[0]
 
 
-def _splits(
+def sweep(
+    model: str | nn.Module,
+    dataset: DatasetLike,
+    variants: Mapping[str, Mapping[str, Any]],
+    *,
+    mapping: str = "auto",
+    devices: int | None = None,
+    out: PathLike | None = None,
+    progress: Callable[[int, int], None] | None = None,
+    **options: Any,
+) -> dict[str, Result]:
+    """Cross-validate several variants of a model, with all their folds as runs of one program.
+
+    Each result is what `cross_validate` gives for that variant alone.
+
+    Args:
+      variants: for each name, its own `perturb`, `seed`, `learning_rate` or `select`.
+      out: a folder in which each variant gets a run folder of its name.
+      options: those of `cross_validate`, for all the variants.
+    """
+    load, mapping = cache(partial(as_dataset, dataset)), _checked_mapping(mapping, devices)
+    if not variants or len({str(name).lower() for name in variants}) < len(variants):
+        raise InputError("expected variants, with names that differ by more than letter case")
+    jobs = []
+    for name, own in variants.items():
+        with located(f"variant {name!r}"):
+            if not isinstance(name, str) or not re.fullmatch(r"\w[\w.+=, -]*", name):
+                raise InputError("a name takes letters, digits, spaces and . + = , - _")
+            if other := [option for option in own if option not in _VARIABLE]:
+                raise InputError(f"can set {', '.join(_VARIABLE)}, but not {other[0]}")
+            place = None if out is None else Path(out) / name
+            jobs.append(checked_job(model, load, **{**options, **own}, mapping=mapping, out=place))
+    within("the number of runs", sum(len(job.splits) for job in jobs), 1, MAX_RUNS)
+    return dict(zip(variants, _run(jobs, load(), mapping, devices, progress), strict=True))
+
+
+def _checked_mapping(mapping: str, devices: int | None) -> str:
+    if devices is not None:
+        within("devices", devices, 1, 10_000)
+    return choose("mapping", mapping, MAPPINGS)
+
+
+def _run(
+    jobs: Sequence[Job],
     dataset: Dataset,
-    given: SplitLike | Sequence[SplitLike] | None,
-    folds: int | None,
-    repeats: int | None,
-    settings: Settings,
-) -> list[Split]:
-    if given is None:
-        folds = within("folds", 5 if folds is None else folds, 2, MAX_RUNS)
-        repeats = within("repeats", 3 if repeats is None else repeats, 1, MAX_RUNS // folds)
-        given = k_fold(dataset, folds, repeats, settings.seed)
-    elif folds is not None or repeats is not None:
-        raise InputError("give either splits, or folds and repeats to generate them, not both")
-    sources = [given] if isinstance(given, str) or not isinstance(given, Sequence) else given
+    mapping: str,
+    devices: int | None,
+    progress: Callable[[int, int], None] | None,
+) -> list[Result]:
+    data = DataInfo.of(dataset)
+    hosts.require_same(
+        [(job.settings, job.splits, job.out is None, data.features, data.labels) for job in jobs]
+        + [mapping, devices],
+        "the hosts were given different data or options",
+    )
+    with ExitStack() as claims:
+        for job in jobs:
+            hosts.on_first(partial(claims.enter_context, folder.held(job, data)))
 
-    splits = []
-    for number, source in enumerate(sources):
-        if isinstance(source, Split | Mapping):
-            with located(f"{dataset.name}: split {number}"):
-                split = source if isinstance(source, Split) else parse_split(source)
-                splits.append(split.checked(dataset))
-        else:
-            splits += read_splits(source, dataset, repeat=number)
-    within("the number of splits", len(splits), 1, MAX_RUNS)
-    # These numbers name a run's files and seed it, so splits that share them are numbered anew.
-    if len({(split.repeat, split.fold) for split in splits}) < len(splits):
-        splits = [replace(split, repeat=0, fold=number) for number, split in enumerate(splits)]
-    if settings.select == "val" and not settings.closed_form:
-        with located(dataset.name):
-            return [split.with_validation(settings.seed) for split in splits]
-    return splits
+        # Only now, so that no error has to wait for JAX.
+        from jaxsum.train.fit import fit
+
+        return fit(jobs, dataset, data, mapping, devices, progress)

@@ -1,4 +1,4 @@
-"""Carries out a checked cross-validation: builds the trainer, and measures and stores its folds."""
+"""Carries out checked cross-validations: builds the trainer, and measures and stores the folds."""
 
 import logging
 import threading
@@ -6,24 +6,25 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
-import optax
 from flax import linen as nn
 
-from jaxsum import machine
+from jaxsum import hosts, machine
 from jaxsum.data import Dataset, Split
 from jaxsum.errors import InputError
-from jaxsum.perturb import Perturbation, compose
+from jaxsum.perturb import compose
 from jaxsum.train import builtin, folder, recipes
 from jaxsum.train.evaluate import baselines, measure
+from jaxsum.train.job import Job
+from jaxsum.train.mapping import Devices
 from jaxsum.train.optimize import paper_optimizer
+from jaxsum.train.programs import Programs
 from jaxsum.train.results import DataInfo, Fold, Result
 from jaxsum.train.schedule import Schedule
-from jaxsum.train.settings import Settings
-from jaxsum.train.source import InMemory
+from jaxsum.train.source import source_for
 from jaxsum.train.step import Learner
 from jaxsum.train.trainer import Outcome, Run, Trainer
 
@@ -31,44 +32,72 @@ if TYPE_CHECKING:
     from jaxsum.train.closed_form import ClosedForm
 
 
-class Parts(NamedTuple):
-    """The parts as the user gave them: names, objects, or None for the default."""
-
-    model: str | nn.Module
-    loss: str | Callable | None = None
-    optimizer: optax.GradientTransformation | None = None
-    perturbations: Sequence[str | Perturbation] = ()
-
-
 def runs_for(splits: Sequence[Split], dataset: Dataset, seed: int) -> list[Run]:
     def numbers(keys: Sequence[str]) -> np.ndarray:
         return np.array([dataset.index[key] for key in keys], int)
 
-    return [Run((seed, s.repeat, s.fold), *map(numbers, (s.train, s.val, s.test))) for s in splits]
+    return [
+        Run((seed, s.repeat, s.fold), numbers(s.train), numbers(s.val), numbers(s.test))
+        for s in splits
+    ]
+
+
+def _orders(jobs: Sequence[Job]) -> list[tuple]:
+    """Return the jobs' distinct lists of perturbations."""
+    every = [tuple(job.perturbations) for job in jobs]
+    return [order for number, order in enumerate(every) if order not in every[:number]]
+
+
+def runs_of(job: Job, jobs: Sequence[Job], dataset: Dataset) -> list[Run]:
+    """Return a job's runs, for the trainer of all `jobs`."""
+    settings, order = job.settings, _orders(jobs).index(tuple(job.perturbations))
+    return [
+        run._replace(
+            select=settings.select,
+            perturbation=order,
+            rate=settings.learning_rate or 1.0,
+            checkpoint=folder.checkpoint_file(job, split),
+        )
+        for split, run in zip(job.splits, runs_for(job.splits, dataset, settings.seed), strict=True)
+    ]
 
 
 def make_trainer(
-    settings: Settings, parts: Parts, dataset: Dataset, runs: Sequence[Run], mapping: str = "auto"
+    jobs: Sequence[Job], dataset: Dataset, mapping: str = "auto", devices: int | None = None
 ) -> Trainer:
-    model = builtin.model_for(settings) if isinstance(parts.model, str) else parts.model
+    job, settings = jobs[0], jobs[0].settings
+    model = builtin.model_for(settings) if isinstance(job.model, str) else job.model
     if not isinstance(model, nn.Module):
         raise InputError(f"the model must be a name or a Flax Linen module instance, not {model!r}")
     lengths = np.array([video.steps for video in dataset])
-    schedule = Schedule(lengths, settings.batching, settings.batch_size, settings.seed)
-    moves = [builtin.perturbation_for(p) if isinstance(p, str) else p for p in parts.perturbations]
+    schedule = Schedule(lengths, settings.batching, settings.batch_size)
+    orders = _orders(jobs)
     learner = Learner(
         model,
-        parts.loss if callable(parts.loss) else builtin.loss_for(settings),
-        parts.optimizer or paper_optimizer(settings.learning_rate or 0.0),
+        job.loss if callable(job.loss) else builtin.loss_for(settings),
+        # Each run brings its own rate, so one compiled program serves any.
+        job.optimizer or paper_optimizer(1.0),
+        tuple(compose(*map(builtin.perturbation_for, order)) for order in orders)
         # Randomly drawn steps have no order to perturb.
-        compose(*moves) if moves and schedule.by_video else None,
+        if any(orders) and schedule.by_video
+        else (),
         schedule.training_buckets,
     )
     rated = np.array([recipes.is_rated(v, recipes.recipe_for(v, settings.recipe)) for v in dataset])
-    source = InMemory(dataset, settings.recipe)
-    together = (machine.fastest_mapping() if mapping == "auto" else mapping) == "vmap"
-    group = runs if together else runs[:1]
-    return Trainer(learner, schedule, source, group, rated, settings.epochs, settings.select)
+    # Finished runs count too, so that a resumed run is grouped, and rounded, as an unbroken one.
+    runs = sum(len(job.splits) for job in jobs)
+    chosen = Devices(devices, runs)
+    source = source_for(dataset, settings.recipe, chosen)
+    return Trainer(
+        Programs(learner, schedule, source, chosen, runs, mapping), rated, settings.epochs
+    )
+
+
+def _closed_form(job: Job, dataset: Dataset) -> "ClosedForm":
+    # Imported here, since a network's run need not wait for scipy.stats.
+    from jaxsum.train.closed_form import ClosedForm
+
+    return ClosedForm(job.settings, dataset)
 
 
 def _fold(split: Split, outcome: Outcome, dataset: Dataset, recipe: str) -> Fold:
@@ -86,62 +115,84 @@ def _fold(split: Split, outcome: Outcome, dataset: Dataset, recipe: str) -> Fold
     )
 
 
-def _closed_form(settings: Settings, dataset: Dataset) -> "ClosedForm":
-    # Imported here, since a network's run need not wait for scipy.stats.
-    from jaxsum.train.closed_form import ClosedForm
-
-    return ClosedForm(settings, dataset)
-
-
 @machine.compile_cache()
 def fit(
-    settings: Settings,
-    parts: Parts,
+    jobs: Sequence[Job],
     dataset: Dataset,
-    splits: Sequence[Split],
+    data: DataInfo,
     mapping: str,
-    out: Path | None,
+    devices: int | None,
     progress: Callable[[int, int], None] | None,
-) -> Result:
-    if settings.precision == "auto":
-        settings = replace(settings, precision=machine.fastest_precision())
-    data = DataInfo.of(dataset)
-    folds: dict[Split, Fold] = {}
-    if out is not None and folder.holds_run(out, settings, data, splits):
-        folds = {split: fold for split in splits if (fold := folder.read_fold(out, split))}
-        if len(folds) == len(splits) and folder.is_finished(out):
-            return folder.load_run(out)
+) -> list[Result]:
+    """Finish jobs that differ only in what a `Run` holds."""
+    if jobs[0].settings.precision == "auto":
+        fastest = machine.fastest_precision()
+        hosts.require_same(fastest, "the hosts' hardware differs; set --precision")
+        jobs = [job._replace(settings=replace(job.settings, precision=fastest)) for job in jobs]
+    folds = hosts.together(lambda: [folder.stored_folds(job, data) for job in jobs])
+    finished = [folder.is_finished(job) for job in jobs]
+    hosts.require_same(
+        (finished, [list(own) for own in folds]), "to resume, all hosts must share the run folder"
+    )
+    seconds = _train(jobs, folds, dataset, data, mapping, devices, progress)
 
-    seconds = {"compile": 0.0, "train": 0.0}
-    if todo := [split for split in splits if split not in folds]:
-        began = time.perf_counter()
-        runs = runs_for(todo, dataset, settings.seed)
-        trainer = (
-            _closed_form(settings, dataset)
-            if settings.closed_form
-            else make_trainer(settings, parts, dataset, runs, mapping)
-        )
-        seconds["compile"] = time.perf_counter() - began
-        # Only now, so that a module or loss that fails to trace leaves no folder behind.
-        if out is not None:
-            folder.start(out, settings, data, splits)
-        count = counter(progress, len(runs) * settings.epochs)
-        with closing(trainer.fit(runs, machine.threads(), count)) as outcomes:
-            for number, outcome in outcomes:
-                fold = _fold(todo[number], outcome, dataset, settings.recipe)
-                folds[todo[number]] = fold if out is None else folder.save_fold(out, fold)
-        seconds["train"] = time.perf_counter() - began - seconds["compile"]
+    @cache
+    def beside(tested: frozenset[str]) -> tuple[list[str], dict]:
+        videos, recipe = [v for v in dataset if v.key in tested], jobs[0].settings.recipe
+        return recipes.recipes_used(videos, recipe), baselines(videos, recipe)
 
-    tested = {key for split in splits for key in split.test}
-    videos = [video for video in dataset if video.key in tested]
-    used, beside = recipes.recipes_used(videos, settings.recipe), baselines(videos, settings.recipe)
-    ordered = [folds[split] for split in splits]
-    result = Result(settings, data, ordered, used, beside, seconds, machine.device_name(), out)
-    if diverged := sum(fold.diverged for fold in ordered):
-        logging.getLogger("jaxsum").warning("%d of %d folds diverged", diverged, len(ordered))
-    if out is not None:
-        folder.save_result(out, result)
-    return result
+    results = []
+    for job, own, is_finished in zip(jobs, folds, finished, strict=True):
+        if is_finished and job.out is not None:
+            results.append(folder.load_run(job.out))
+            continue
+        ordered = [own[split] for split in job.splits]
+        used, others = beside(frozenset(key for split in job.splits for key in split.test))
+        device = machine.device_name()
+        results.append(Result(job.settings, data, ordered, used, others, seconds, device, job.out))
+        if diverged := sum(fold.diverged for fold in ordered):
+            logging.getLogger("jaxsum").warning("%d of %d folds diverged", diverged, len(ordered))
+        if job.out is not None:
+            hosts.on_first(partial(folder.save_result, job.out, results[-1]))
+    return results
+
+
+def _train(
+    jobs: Sequence[Job],
+    folds: list[dict[Split, Fold]],
+    dataset: Dataset,
+    data: DataInfo,
+    mapping: str,
+    devices: int | None,
+    progress: Callable[[int, int], None] | None,
+) -> dict[str, float]:
+    """Add to each job's `folds` those that it lacks, and return the seconds taken."""
+    todo = [
+        (job, own, split, run)
+        for job, own in zip(jobs, folds, strict=True)
+        for split, run in zip(job.splits, runs_of(job, jobs, dataset), strict=True)
+        if split not in own
+    ]
+    if not todo:
+        return {"compile": 0.0, "train": 0.0}
+    began, settings = time.perf_counter(), jobs[0].settings
+    trainer = (
+        _closed_form(jobs[0], dataset)
+        if settings.closed_form
+        else make_trainer(jobs, dataset, mapping, devices)
+    )
+    compiled = time.perf_counter()
+    # Only now, so that a module or loss that fails to trace leaves no folder behind.
+    for job in jobs:
+        hosts.on_first(partial(folder.start, job, data))
+    count = counter(progress, len(todo) * settings.epochs)
+    with closing(trainer.fit([run for *_, run in todo], count)) as outcomes:
+        for number, outcome in outcomes:
+            job, own, split, _ = todo[number]
+            fold = _fold(split, outcome, dataset, settings.recipe)
+            stored = job.out and hosts.on_first(partial(folder.save_fold, job.out, fold))
+            own[split] = stored or fold
+    return {"compile": compiled - began, "train": time.perf_counter() - compiled}
 
 
 def counter(progress: Callable[[int, int], None] | None, total: int) -> Callable[[int], None]:

@@ -1,57 +1,119 @@
-"""One run's functions as compiled programs for a group of runs."""
+"""One run's functions as programs for a group of runs: mapped on a device, sharded over devices."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
-from flax import linen as nn
+from jax.experimental.multihost_utils import process_allgather
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxsum.train import step
-from jaxsum.train.schedule import Block, Schedule
-from jaxsum.train.source import Source, Table
+from jaxsum import hosts
+from jaxsum.errors import InputError
 
-# Which of (weights, table, block) have a leading axis of runs.
-TABLE_AND_BLOCK = None, Block(0, None, None)  # type: ignore[arg-type]
-
-
-def over_runs(function: Callable, runs: int, in_axes: tuple, **options: Any) -> Any:
-    """Jit `vmap(function)`. A lone run skips the `vmap`, which would slow a CPU's products."""
-
-    def alone(*args: Any) -> Any:
-        def first(axis: int | None, tree: Any) -> Any:
-            return tree if axis is None else jax.tree.map(lambda x: x[0], tree)
-
-        args = jax.tree.map(first, in_axes, args, is_leaf=lambda axis: axis is None)
-        return jax.tree.map(lambda x: x[None], function(*args))
-
-    return jax.jit(alone if runs == 1 else jax.vmap(function, in_axes), **options)
+# Axes are given as for `vmap`: 0 where there is a leading axis of runs, and None where all share.
+Axes = Any
 
 
-def fetch(source: Source, block: Block) -> tuple[Table, Block]:
-    """Return a table with the block's rows, and the block renumbered for that table."""
-    table, rows = source.fetch(block.batches.rows)
-    return table, block._replace(batches=block.batches._replace(rows=rows))
+def _by_axis(function: Callable, axes: Axes, *trees: Any) -> Any:
+    return jax.tree.map(function, axes, *trees, is_leaf=lambda axis: axis is None)
 
 
-def scoring_program(model: nn.Module, schedule: Schedule, runs: int) -> Any:
-    score = partial(step.score, model, schedule.scoring_buckets)
-    return over_runs(score, runs, (0, *TABLE_AND_BLOCK))
+def _spec(axis: int | None) -> PartitionSpec:
+    return PartitionSpec() if axis is None else PartitionSpec("runs")
 
 
-def score_videos(
-    program: Callable,
-    schedule: Schedule,
-    source: Source,
-    variables: step.Variables,
-    videos: Sequence[np.ndarray],
-) -> list[dict[int, tuple[np.ndarray, np.ndarray]]]:
-    """Return, for each run and each of its videos, the scores and each reference's tau."""
-    results: list[dict] = [{} for _ in videos]
-    for block in schedule.scoring(videos):
-        scores, taus = jax.device_get(program(variables, *fetch(source, block)))
-        for at in zip(*np.nonzero(block.batches.real[..., 0]), strict=True):
-            video, length = block.batches.ids[at][0], block.batches.lengths[at][0]
-            results[at[0]][int(video)] = scores[at][:length].copy(), taus[at]
-    return results
+class Devices:
+    """The first `count` devices of each host, or all; but no more than `runs` can use."""
+
+    def __init__(self, count: int | None = None, runs: int | None = None) -> None:
+        local = jax.local_device_count()
+        if count is not None and count > local:
+            raise InputError(f"{count} devices were asked for, but JAX finds {local} on this host")
+        if runs is not None:
+            count = min(count or runs, -(-runs // hosts.count()))
+        self.all = [
+            device for host in range(hosts.count()) for device in jax.local_devices(host)[:count]
+        ]
+        self.mesh = Mesh(np.array(self.all), ("runs",))
+
+    @classmethod
+    def one(cls) -> "Devices":
+        """This host's first device, for work that the other hosts take no part in."""
+        devices = cls.__new__(cls)
+        devices.all = jax.local_devices()[:1]
+        return devices
+
+    def __len__(self) -> int:
+        return len(self.all)
+
+    def put(self, tree: Any, axes: Axes = None) -> Any:
+        """Place host arrays, of which every host has the same. Placed ones stay as they are."""
+
+        def place(axis: int | None, x: Any) -> Any:
+            if not isinstance(x, np.ndarray | np.generic):
+                return x
+            if len(self) == 1:
+                return jax.device_put(x)
+            sharding, whole = NamedSharding(self.mesh, _spec(axis)), np.asarray(x)
+            return jax.make_array_from_callback(x.shape, sharding, whole.__getitem__)
+
+        return _by_axis(lambda axis, own: jax.tree.map(lambda x: place(axis, x), own), axes, tree)
+
+    def get(self, tree: Any) -> Any:
+        """Return whole arrays, on every host."""
+        if len(self) == 1 or hosts.count() == 1:
+            return jax.device_get(tree)
+        return process_allgather(tree, tiled=True)
+
+
+class Program:
+    """`function` for a group of runs, with `each` of them on each device."""
+
+    def __init__(
+        self, function: Callable, axes: tuple, devices: Devices, each: int = 1, donate: bool = False
+    ) -> None:
+        def alone(*args: Any) -> Any:
+            def first(axis: int | None, tree: Any) -> Any:
+                return tree if axis is None else jax.tree.map(lambda x: x[0], tree)
+
+            return jax.tree.map(lambda x: x[None], function(*_by_axis(first, axes, args)))
+
+        # A lone run skips the `vmap`, which would slow a CPU's products.
+        mapped = alone if each == 1 else jax.vmap(function, axes)
+        if len(devices) > 1:
+            specs = _by_axis(_spec, axes)
+            mapped = jax.shard_map(
+                mapped, mesh=devices.mesh, in_specs=specs, out_specs=_spec(0), check_vma=False
+            )
+        self.axes, self.devices = axes, devices
+        self._call: Any = jax.jit(mapped, donate_argnums=(0,) * donate)
+
+    def __call__(self, *args: Any) -> Any:
+        return self._call(*self._placed(args))
+
+    def _placed(self, args: tuple) -> tuple:
+        return self.devices.put(args, self.axes) if len(self.devices) > 1 else args
+
+    def result_shapes(self, *args: Any) -> Any:
+        sharding = NamedSharding(self.devices.mesh, _spec(0)) if len(self.devices) > 1 else None
+        return jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(
+                x.shape, x.dtype, sharding=sharding, weak_type=x.weak_type
+            ),
+            self._call.eval_shape(*self._placed(args)),
+        )
+
+    def trace(self, *args: Any) -> Callable[[], int]:
+        """Return a function that compiles for such arguments, and gives the bytes they need."""
+        lowered = self._call.lower(*self._placed(args))
+
+        def finish() -> int:
+            self._call = lowered.compile()
+            sizes = self._call.memory_analysis()
+            if sizes is None:
+                return 0
+            results = sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+            return sizes.argument_size_in_bytes + sizes.temp_size_in_bytes + results
+
+        return finish

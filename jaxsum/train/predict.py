@@ -98,14 +98,15 @@ def _closed_form_totals(
     from jaxsum.train import candidates
 
     model = candidates.MODELS[run.settings.model]
-    described = [model.viewer.describe(np.asarray(video.features)) for video in dataset]
-    totals = [np.zeros(video.steps) for video in dataset]
-    for fold, own in zip(folds, use, strict=True):
-        if own.any():
-            weights = fold.weights()
-            with readable(run.folder or Path("the run")):
-                for n in np.flatnonzero(own):
-                    totals[n] += candidates.score(model, described[n], weights, fold.choices)
+    weights, totals = [fold.weights() for fold in folds], []
+    for video, own in zip(dataset, use.T, strict=True):
+        described = model.viewer.describe(np.asarray(video.features))
+        with readable(run.folder or Path("the run")):
+            each = [
+                candidates.score(model, described, weights[n], folds[n].choices)
+                for n in np.flatnonzero(own)
+            ]
+        totals.append(np.sum(each, axis=0, dtype=float))
     return totals
 
 
@@ -116,9 +117,10 @@ def _network_totals(
 
     from jaxsum import machine
     from jaxsum.train import builtin
-    from jaxsum.train.mapping import score_videos, scoring_program
+    from jaxsum.train.mapping import Devices
     from jaxsum.train.schedule import Schedule
-    from jaxsum.train.source import InMemory
+    from jaxsum.train.scoring import score_videos, scoring_program
+    from jaxsum.train.source import source_for
 
     if model is None:
         settings = run.settings
@@ -126,7 +128,8 @@ def _network_totals(
             settings = replace(settings, precision="float32")
         model = builtin.model_for(settings)
     schedule = Schedule(np.array([video.steps for video in dataset]), passes=len(folds))
-    program, source = scoring_program(model, schedule, 1), InMemory(dataset, recipe=None)
+    device = Devices.one()
+    program, source = scoring_program(model, schedule, device, 1), source_for(dataset, None, device)
     x, where = np.zeros((16, dataset.width), np.float32), np.ones(16, bool)
     shapes = jax.eval_shape(lambda: model.init(jax.random.key(0), x, where=where, train=False))
     totals = [np.zeros(video.steps) for video in dataset]

@@ -31,13 +31,6 @@ class DataInfo:
             dataset.name, dataset.encoder, dataset.synthetic, dataset.width, features, labels
         )
 
-    def same_as(self, stored: dict[str, Any]) -> bool:
-        """The data may have moved, so its name is not compared. Its order decides the folds."""
-        return all(
-            list(stored[part].items()) == list(getattr(self, part).items())
-            for part in ("features", "labels")
-        )
-
 
 @dataclass(frozen=True)
 class Fold:

@@ -1,8 +1,9 @@
 """Which rows of the dataset each run sees at each step.
 
 Mapped runs need one shape a step, so an epoch is a sequence of slots, each of one length bucket.
-Buckets and slots come from the dataset, the seed and the epoch; each run fills them with its own
-videos and idles in the rest. So no run depends on which others are mapped beside it.
+Buckets and slots come from the dataset and the epoch; each run fills them with its own videos, in
+an order drawn from its seed, and idles in the rest. So no run depends on which others are mapped
+beside it.
 """
 
 from collections.abc import Iterator, Sequence
@@ -17,6 +18,9 @@ _BUCKET_COST = 45_000
 # The passes over the data that training is tuned for. Not a setting: runs must not depend on it.
 _USUAL_PASSES = 150
 _BLOCK_SLOTS = 256
+# Past a few windows of steps, batches mix the videos of one window, so a video is read only once.
+_WINDOW = 2**15
+_MAX_MIXED = 4 * _WINDOW
 
 
 def choose_buckets(
@@ -74,10 +78,9 @@ class Schedule:
         lengths: np.ndarray,
         batching: str = "video",
         batch_size: int = 1,
-        seed: int = 0,
         passes: float = _USUAL_PASSES,
     ) -> None:
-        self.lengths, self.seed = lengths, seed
+        self.lengths = lengths
         self.starts = np.cumsum(lengths) - lengths
         # Scoring is an eighth of the work, so it is worth fewer compiled lengths.
         self.scoring_buckets = choose_buckets(lengths, passes / 8)
@@ -86,23 +89,30 @@ class Schedule:
         self.sequences = batch_size if self.by_video else 1
 
     def training(
-        self, videos: Sequence[np.ndarray], seeds: Sequence[Sequence[int]], epoch: int
+        self,
+        videos: Sequence[np.ndarray],
+        seeds: Sequence[Sequence[int]],
+        epoch: int,
+        limit: int | None = None,
     ) -> Iterator[Block]:
-        """Show each run each of its `videos` once, in an order drawn from its own seed."""
+        """Show each run each of its `videos` once, in an order drawn from its own seed.
+
+        A block asks for at most `limit` rows, unless a single slot has more.
+        """
         rngs = [np.random.default_rng([*seed, epoch, 2]) for seed in seeds]
         if not self.by_video:
             (size,) = self.training_buckets
             queues = [[self._shuffled_steps(*run, size)] for run in zip(videos, rngs, strict=True)]
             slots = np.zeros(-(-self.lengths.sum() // size), int)
-            return _blocks(queues, slots, np.arange(len(slots)), 1, size)
+            return _blocks(queues, slots, np.arange(len(slots)), 1, size, limit)
         shuffled = [rng.permutation(own) for own, rng in zip(videos, rngs, strict=True)]
         return self._whole_videos(
-            shuffled, self.training_buckets, self.sequences, [self.seed, epoch, 3]
+            shuffled, self.training_buckets, self.sequences, [0, epoch, 3], limit
         )
 
-    def scoring(self, videos: Sequence[np.ndarray]) -> Iterator[Block]:
+    def scoring(self, videos: Sequence[np.ndarray], limit: int | None = None) -> Iterator[Block]:
         """Show each run its `videos`, one at a time."""
-        return self._whole_videos(videos, self.scoring_buckets, 1, [0])
+        return self._whole_videos(videos, self.scoring_buckets, 1, [0], limit)
 
     def _rows(self, video: int) -> np.ndarray:
         return self.starts[video] + np.arange(self.lengths[video])
@@ -110,11 +120,23 @@ class Schedule:
     def _shuffled_steps(
         self, videos: np.ndarray, rng: np.random.Generator, size: int
     ) -> list[_Entry]:
-        rows = rng.permutation(np.concatenate([self._rows(video) for video in videos]))
+        if not len(videos):
+            return []
+        mix_all = self.lengths[videos].sum() <= _MAX_MIXED
+        order = videos if mix_all else rng.permutation(videos)
+        rows = np.concatenate([self._rows(video) for video in order], dtype=np.int32)
+        window = len(rows) if mix_all else _WINDOW
+        for first in range(0, len(rows), window):
+            rng.shuffle(rows[first : first + window])
         return [[(n, rows[at : at + size])] for n, at in enumerate(range(0, len(rows), size))]
 
     def _whole_videos(
-        self, videos: Sequence[np.ndarray], padded: tuple[int, ...], size: int, seed: list[int]
+        self,
+        videos: Sequence[np.ndarray],
+        padded: tuple[int, ...],
+        size: int,
+        seed: list[int],
+        limit: int | None,
     ) -> Iterator[Block]:
         def queue(own: np.ndarray) -> list[_Entry]:
             sequences = [(video, self._rows(video)) for video in own]
@@ -129,14 +151,21 @@ class Schedule:
         buckets = np.repeat(np.arange(len(counts)), counts)
         places = np.concatenate([np.arange(count) for count in counts])
         order = np.random.default_rng(seed).permutation(len(buckets))
-        return _blocks(queues, buckets[order], places[order], size, padded[-1])
+        return _blocks(queues, buckets[order], places[order], size, padded[-1], limit)
 
 
 def _blocks(
-    queues: list[list[list[_Entry]]], buckets: np.ndarray, places: np.ndarray, size: int, steps: int
+    queues: list[list[list[_Entry]]],
+    buckets: np.ndarray,
+    places: np.ndarray,
+    size: int,
+    steps: int,
+    limit: int | None,
 ) -> Iterator[Block]:
     """Give slot s the entries `queues[run][buckets[s]][places[s]]`, where runs have them."""
     capacity = min(len(buckets), _BLOCK_SLOTS)
+    if limit is not None:
+        capacity = min(capacity, max(1, limit // (len(queues) * size * steps)))
     # Runs fill each bucket's places from the first, so the slots that all leave idle can go.
     needed = np.max([[len(queue) for queue in run] for run in queues], axis=0)
     slots = np.flatnonzero(places < needed[buckets])

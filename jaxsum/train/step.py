@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import linen as nn
 from jax import lax
@@ -30,6 +31,19 @@ class State(NamedTuple):
     best: Variables
 
 
+class Own(NamedTuple):
+    """What one run brings to an epoch."""
+
+    key: np.ndarray  # two words of random state
+    perturbation: np.ndarray  # which of the learner's to apply
+    rate: np.ndarray  # multiplies the optimizer's updates
+
+
+def _typed(key: Array | np.ndarray) -> Array:
+    # Unlike other generators, threefry gives the same numbers with and without vmap.
+    return jax.random.wrap_key_data(jnp.asarray(key), impl="threefry2x32")
+
+
 @dataclass(frozen=True)
 class Learner:
     """What all runs share. `buckets` are the lengths that training sequences are padded to."""
@@ -37,11 +51,11 @@ class Learner:
     model: nn.Module
     loss: Callable[..., Array]
     optimizer: optax.GradientTransformation
-    perturb: Perturbation | None
+    perturbations: tuple[Perturbation, ...]
     buckets: tuple[int, ...]
 
     def init(self, key: Array, width: int) -> State:
-        steps = self.buckets[0]
+        steps, key = self.buckets[0], _typed(key)
         x, where = jnp.zeros((steps, width), jnp.float32), jnp.ones(steps, bool)
         variables = dict(self.model.init(key, x, where=where, train=False))
         # What a module sows grows with each call, and so cannot be carried from step to step.
@@ -57,16 +71,17 @@ class Learner:
         return State(variables, self.optimizer.init(variables["params"]), variables)
 
     def step(
-        self, state: State, key: Array, table: Table, batch: Batch, bucket: Array, *, may_idle: bool
+        self, state: State, own: Own, table: Table, batch: Batch, bucket: Array, *, may_idle: bool
     ) -> tuple[State, Array]:
-        """Take one optimizer step, and return the loss. `key` is the run's, for this epoch."""
+        """Take one optimizer step, and return the loss."""
+        key = _typed(own.key)
         keys = jax.vmap(lambda id: jax.random.split(jax.random.fold_in(key, id)))(batch.ids)
         rows = jnp.asarray(batch.rows)
         where = jnp.arange(rows.shape[-1]) < batch.lengths[:, None]
-        if self.perturb is not None:
-            perturb = self.perturb
-            rows = jax.vmap(lambda k, r, w: r[perturb(k, table.shot_ids[r], where=w)])(
-                keys[:, 0], rows, where
+        if self.perturbations:
+            branches = [partial(_perturbed, perturb) for perturb in self.perturbations]
+            rows = lax.switch(
+                own.perturbation, branches, keys[:, 0], rows, table.shot_ids[rows], where
             )
         weights = batch.real / jnp.maximum(batch.real.sum(), 1)
 
@@ -81,6 +96,7 @@ class Learner:
         params = state.variables["params"]
         update = optax.with_extra_args_support(self.optimizer).update
         updates, optimizer = update(grads, state.optimizer, params, value=loss)
+        updates = jax.tree.map(lambda x: x * own.rate.astype(x.dtype), updates)
         new = statistics | {"params": optax.apply_updates(params, updates)}, optimizer
         if may_idle:
             new = select(batch.real.any(), new, (state.variables, state.optimizer))
@@ -115,7 +131,7 @@ class Learner:
         )
 
     def train(
-        self, state: State, key: Array, table: Table, block: Block, *, may_idle: bool
+        self, state: State, own: Own, table: Table, block: Block, *, may_idle: bool
     ) -> tuple[State, Array]:
         """Step through a block's slots, and return the sum of the losses.
 
@@ -125,7 +141,7 @@ class Learner:
 
         def advance(slot: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
             batch, bucket = _slot(block, slot)
-            state, loss = self.step(carry[0], key, table, batch, bucket, may_idle=may_idle)
+            state, loss = self.step(carry[0], own, table, batch, bucket, may_idle=may_idle)
             return state, carry[1] + jnp.where(batch.real.any(), loss, 0)
 
         return lax.fori_loop(0, block.used, advance, (state, jnp.zeros((), jnp.float32)))
@@ -160,6 +176,10 @@ def keep_best(state: State, improved: Array) -> State:
 
 def select(condition: Any, chosen: Any, otherwise: Any) -> Any:
     return jax.tree.map(partial(jnp.where, condition), chosen, otherwise)
+
+
+def _perturbed(perturb: Perturbation, *sequences: Array) -> Array:
+    return jax.vmap(lambda key, rows, ids, where: rows[perturb(key, ids, where=where)])(*sequences)
 
 
 def _slot(block: Block, slot: Array) -> tuple[Batch, Array]:

@@ -1,37 +1,39 @@
-"""The epoch loop over groups of runs: train, score, keep the best."""
+"""The epoch loop over groups of runs: train, score, keep the best, save."""
 
 import threading
+import time
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from jaxsum.train import step
-from jaxsum.train.mapping import TABLE_AND_BLOCK, fetch, over_runs, score_videos, scoring_program
+from jaxsum import hosts
+from jaxsum.train import checkpoints, step
+from jaxsum.train.checkpoints import Checkpoint
+from jaxsum.train.programs import Programs
 from jaxsum.train.recipes import mean_correlation
-from jaxsum.train.schedule import Block, Schedule
-from jaxsum.train.source import Source, Table
+from jaxsum.train.schedule import Schedule
+from jaxsum.train.scoring import Scored, score_videos
+
+# A checkpoint waits for this many seconds of training, and for 20 times what the last one took.
+SAVE_SECONDS = 20.0
+_NONE = np.zeros(0, int)
 
 
 class Run(NamedTuple):
-    """One run's seed, and its videos as numbers in the dataset."""
+    """What sets one run apart. Its videos are numbers in the dataset."""
 
     seed: tuple[int, ...]
     train: np.ndarray
     val: np.ndarray
     test: np.ndarray
-
-
-class Checkpoint(NamedTuple):
-    """The whole state of a group of runs between epochs, as one pytree."""
-
-    state: step.State  # [runs, ...]
-    done: np.ndarray  # how many epochs are finished
-    best_epoch: np.ndarray  # [runs], from 1; 0 while no epoch has given finite numbers
-    best_value: np.ndarray  # [runs]
-    curves: dict[str, np.ndarray]  # [runs, epochs] of "loss", and of "val" and "test" tau
+    select: str = "val"
+    perturbation: int = 0  # which of the learner's
+    rate: float = 1.0  # multiplies the optimizer's updates
+    checkpoint: Path | None = None
 
 
 class Outcome(NamedTuple):
@@ -44,77 +46,55 @@ class Outcome(NamedTuple):
     choices: dict[str, Any] | None = None
 
 
-def _keys(runs: Sequence[Run], epoch: int) -> np.ndarray:
-    """Return each run's random key for an epoch. Epoch 0 draws the initial weights."""
-    return np.stack(
-        [np.random.SeedSequence([*run.seed, epoch, 4]).generate_state(2) for run in runs]
+_FILLER = Run((0,), _NONE, _NONE, _NONE)
+
+
+def _own(runs: Sequence[Run], epoch: int) -> step.Own:
+    """Return what each run brings to an epoch. Epoch 0 draws the initial weights."""
+    return step.Own(
+        np.stack([np.random.SeedSequence([*r.seed, epoch, 4]).generate_state(2) for r in runs]),
+        np.array([run.perturbation for run in runs], np.int32),
+        np.array([run.rate for run in runs], np.float32),
     )
 
 
-def _typed(key: jax.Array) -> jax.Array:
-    # Unlike other generators, threefry gives the same numbers with and without vmap.
-    return jax.random.wrap_key_data(key, impl="threefry2x32")
-
-
 class Trainer:
-    """Compiles once, then trains any group of as many runs as `example`.
+    """Trains runs in groups of `programs.size`. `rated` says which videos have a tau."""
 
-    `rated` says which videos have a tau. `select` is "val", "test" or "last".
-    """
-
-    def __init__(
-        self,
-        learner: step.Learner,
-        schedule: Schedule,
-        source: Source,
-        example: Sequence[Run],
-        rated: np.ndarray,
-        epochs: int,
-        select: str,
-    ) -> None:
-        self.schedule, self.source, self.rated = schedule, source, rated
-        self.epochs, self.select, self.group_size = epochs, select, len(example)
-
-        runs, videos, keys = len(example), [run.train for run in example], _keys(example, 0)
-        table, block = fetch(source, next(schedule.training(videos, [(0,)] * runs, 0)))
-        _, scoring_block = fetch(source, next(schedule.scoring(videos)))
-        width = table.features.shape[-1]
-
-        def train(state: step.State, key: jax.Array, table: Table, block: Block) -> tuple:
-            return learner.train(state, _typed(key), table, block, may_idle=runs > 1)
-
-        init = over_runs(lambda key: learner.init(_typed(key), width), runs, (0,))
-        state = init.eval_shape(keys)
-        training = over_runs(train, runs, (0, 0, *TABLE_AND_BLOCK), donate_argnums=0)
-        scoring = scoring_program(learner.model, schedule, runs)
-        keeping = over_runs(step.keep_best, runs, (0, 0), donate_argnums=0)
-        # Each program compiles while the next is traced.
-        with ThreadPoolExecutor() as pool:
-            jobs = [
-                pool.submit(training.lower(state, keys, table, block).compile),
-                pool.submit(scoring.lower(state.variables, table, scoring_block).compile),
-                pool.submit(init.lower(keys).compile),
-                pool.submit(keeping.lower(state, np.ones(runs, bool)).compile),
-            ]
-        self._train, self._score, self._init, self._keep_best = (job.result() for job in jobs)
+    def __init__(self, programs: Programs, rated: np.ndarray, epochs: int) -> None:
+        self.programs, self.rated, self.epochs = programs, rated, epochs
+        self.schedule, self.source = programs.schedule, programs.source
+        self.devices = programs.devices
+        self._stop = threading.Event()
 
     def start(self, runs: Sequence[Run]) -> Checkpoint:
-        curves = {
-            name: np.full((len(runs), self.epochs), np.nan) for name in ("loss", "val", "test")
-        }
-        best = np.zeros(len(runs), int), np.full(len(runs), -np.inf)
-        return Checkpoint(self._init(_keys(runs, 0)), np.array(0), *best, curves)
+        """Return a group's initial state, or what its runs' checkpoints hold."""
+        count, paths = len(runs), [run.checkpoint for run in runs]
+        fresh = Checkpoint(
+            self.programs.init(_own(runs, 0).key),
+            np.array([self.epochs * (run is _FILLER) for run in runs]),
+            np.zeros(count, int),
+            np.full(count, -np.inf),
+            {name: np.full((count, self.epochs), np.nan) for name in ("loss", "test", "val")},
+        )
+        if not hosts.gather(any(path and path.exists() for path in paths)).any():
+            return fresh
+        fresh = self._on_host(fresh)
+        saved = hosts.together(lambda: checkpoints.restored(fresh, paths))
+        hosts.require_same(saved.done.tolist(), "to resume, all hosts must share the run folder")
+        # Copied, since the device may otherwise borrow the host's memory, which is then donated.
+        state = jax.tree.map(lambda x: x.copy(), self.devices.put(saved.state, 0))
+        return saved._replace(state=state)
 
     def epoch(self, runs: Sequence[Run], checkpoint: Checkpoint) -> Checkpoint:
         """Train for one epoch, and keep the weights if they are the best. Uses up `checkpoint`."""
         state, done, best_epoch, best_value, curves = checkpoint
-        epoch = int(done) + 1
-        keys, losses, steps = _keys(runs, epoch), np.zeros(len(runs)), np.zeros(len(runs))
-        for block in self.schedule.training([r.train for r in runs], [r.seed for r in runs], epoch):
-            state, loss = self._train(state, keys, *fetch(self.source, block))
-            losses += np.asarray(loss)
-            steps += block.batches.real.any(axis=-1).sum(axis=-1)
-        curves["loss"][:, done] = losses / steps
+        epoch = int(done.min()) + 1
+        # Runs that were saved later idle until the others catch up.
+        active = done < epoch
+        runs = [run if is_active else _FILLER for run, is_active in zip(runs, active, strict=True)]
+        state, losses = self._train(state, runs, epoch)
+        curves["loss"][active, epoch - 1] = losses[active]
 
         held_out = [np.r_[run.val, run.test] for run in runs]
         scored = self._scores(state.variables, [own[self.rated[own]] for own in held_out])
@@ -124,20 +104,37 @@ class Trainer:
             for side, videos in (("val", run.val), ("test", run.test)):
                 taus = [mean_correlation(*results[v]) for v in videos if v in results]
                 if taus:
-                    curves[side][number, done] = np.mean(taus)
-                    value[number] += np.mean(taus) if side == self.select else 0
-        improved = value >= best_value
+                    curves[side][number, epoch - 1] = np.mean(taus)
+                    value[number] += np.mean(taus) if side == run.select else 0
+        improved = active & (value >= best_value)
         return Checkpoint(
-            self._keep_best(state, improved) if improved.any() else state,
-            np.array(epoch),
+            self.programs.keep_best(state, improved) if improved.any() else state,
+            np.maximum(done, epoch),
             np.where(improved, epoch, best_epoch),
             np.where(improved, value, best_value),
             curves,
         )
 
+    def _train(
+        self, state: step.State, runs: Sequence[Run], epoch: int
+    ) -> tuple[step.State, np.ndarray]:
+        """Pass once over each run's videos, and return its mean loss."""
+        own, losses, steps = _own(runs, epoch), [], np.zeros(len(runs))
+        videos, seeds = [run.train for run in runs], [run.seed for run in runs]
+        for block in self.schedule.training(videos, seeds, epoch, self.source.block_rows):
+            if self._stop.is_set():
+                raise CancelledError
+            # The next block is read while the device works, but no further ahead than that.
+            fetched = self.source.fetch(block)
+            jax.block_until_ready(state)
+            state, loss = self.programs.train(state, own, *fetched)
+            losses.append(loss)
+            steps += block.batches.real.any(axis=-1).sum(axis=-1)
+        return state, np.sum(self.devices.get(losses), axis=0, dtype=float) / np.maximum(steps, 1)
+
     def finish(self, runs: Sequence[Run], checkpoint: Checkpoint) -> list[Outcome]:
         scored = self._scores(checkpoint.state.best, [run.test for run in runs])
-        best = jax.device_get(checkpoint.state.best)
+        best = self.devices.get(checkpoint.state.best)
         return [
             Outcome(
                 int(checkpoint.best_epoch[number]),
@@ -149,33 +146,63 @@ class Trainer:
         ]
 
     def fit(
-        self, runs: Sequence[Run], threads: int, on_epoch: Callable[[int], None]
+        self, runs: Sequence[Run], on_epochs: Callable[[int], None]
     ) -> Generator[tuple[int, Outcome], None, None]:
-        """Train all `runs`, `threads` groups at a time, and yield each by its number as it ends.
+        """Train all `runs`, and yield each by its number as it ends.
 
-        `on_epoch` is told how many runs have just finished an epoch.
+        `on_epochs` is told how many more epochs are finished, summed over the runs.
         """
-        stop = threading.Event()
+        size = self.programs.size
 
         def fit_group(first: int) -> list[tuple[int, Outcome]]:
-            group = runs[first : first + self.group_size]
-            checkpoint = self.start(group)
-            while checkpoint.done < self.epochs:
-                if stop.is_set():
-                    return []
-                checkpoint = self.epoch(group, checkpoint)
-                on_epoch(len(group))
-            return list(enumerate(self.finish(group, checkpoint), first))
+            return list(enumerate(self._fit_group(runs[first : first + size], on_epochs), first))
 
-        pool = ThreadPoolExecutor(threads)
+        firsts = range(0, len(runs), size)
+        self._stop.clear()
+        if self.programs.threads == 1:
+            # Hosts must make their exchanges in one order, so no other thread may make any.
+            for first in firsts:
+                yield from fit_group(first)
+            return
+        pool = ThreadPoolExecutor(self.programs.threads)
         try:
-            firsts = range(0, len(runs), self.group_size)
             # No list of the jobs is kept, so each run's weights are freed once they are saved.
             for job in as_completed(pool.submit(fit_group, first) for first in firsts):
                 yield from job.result()
         finally:
-            stop.set()
+            self._stop.set()
             pool.shutdown(cancel_futures=True)
 
-    def _scores(self, variables: step.Variables, videos: Sequence[np.ndarray]) -> list[dict]:
-        return score_videos(self._score, self.schedule, self.source, variables, videos)
+    def _fit_group(self, runs: Sequence[Run], on_epochs: Callable[[int], None]) -> list[Outcome]:
+        group = [*runs, *[_FILLER] * (self.programs.size - len(runs))]
+        checkpoint, paths = self.start(group), [run.checkpoint for run in runs]
+        told, due = 0, time.monotonic() + SAVE_SECONDS
+        while True:
+            if (done := int(checkpoint.done[: len(runs)].sum())) > told:
+                on_epochs(done - told)
+                told = done
+            if checkpoint.done.min() == self.epochs:
+                return self.finish(group, checkpoint)[: len(runs)]
+            checkpoint = self.epoch(group, checkpoint)
+            if any(paths) and hosts.gather((began := time.monotonic()) >= due)[0]:
+                self._save(checkpoint, paths)
+                now = time.monotonic()
+                due = now + (SAVE_SECONDS and max(SAVE_SECONDS, 20 * (now - began)))
+
+    def _save(self, checkpoint: Checkpoint, paths: Sequence[Path | None]) -> None:
+        whole = self._on_host(checkpoint)
+        hosts.on_first(lambda: checkpoints.save(whole, paths))
+
+    def _on_host(self, checkpoint: Checkpoint) -> Checkpoint:
+        return checkpoint._replace(state=self.devices.get(checkpoint.state))
+
+    def score(self, variables: step.Variables, videos: np.ndarray, schedule: Schedule) -> Scored:
+        """Score videos with one run's weights, sharing them out over a group."""
+        size, program = self.programs.size, self.programs.score
+        copies = jax.tree.map(lambda x: np.broadcast_to(x, (size, *x.shape)), variables)
+        shares = [videos[first::size] for first in range(size)]
+        scored = score_videos(program, schedule, self.source, self.devices.put(copies, 0), shares)
+        return {video: found for share in scored for video, found in share.items()}
+
+    def _scores(self, variables: step.Variables, videos: Sequence[np.ndarray]) -> list[Scored]:
+        return score_videos(self.programs.score, self.schedule, self.source, variables, videos)

@@ -41,22 +41,6 @@ def test_a_folder_opens_as_it_was_returned(finished):
         jax.tree.map(np.testing.assert_array_equal, (a.scores, a.curves), (b.scores, b.curves))
 
 
-def test_an_interrupted_run_resumes_to_the_same_bytes(small, finished, tmp_path):
-    def interrupt(done, total):
-        if done == total:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        train(small, out=tmp_path, progress=interrupt)
-    with pytest.raises(InputError, match="unfinished"):
-        jaxsum.load_run(tmp_path)
-    totals = []
-    train(small, out=tmp_path, progress=lambda done, total: totals.append(total))
-    assert totals[0] < 6 * 3
-    timings = {"results.json": None}
-    assert contents(tmp_path) | timings == contents(finished.folder) | timings
-
-
 def test_other_runs_and_files_are_never_overwritten(small, copy, tmp_path):
     before = contents(copy)
     with pytest.raises(InputError, match="epochs 3, not 4"):
@@ -76,7 +60,7 @@ def test_other_runs_and_files_are_never_overwritten(small, copy, tmp_path):
     [
         ("run.json", '{"format": 2}', "has format 2"),
         ("run.json", "[]", "is damaged"),
-        ("repeat0-fold1.json", "{", "not valid JSON"),
+        ("repeat0-fold1.json", "{", "is damaged.*delete"),
         ("repeat0-fold1.safetensors", "junk", "is damaged"),
     ],
 )

@@ -24,7 +24,7 @@ def seen(schedule, videos, seeds, epoch=1):
 
 @given(lengths, batchings, st.integers(0, 99))
 def test_a_run_sees_its_own_rows_once_whatever_its_mates(lengths, batching, seed):
-    schedule = Schedule(lengths, *batching, seed)
+    schedule = Schedule(lengths, *batching)
     own, other = np.split(
         np.random.default_rng(seed).permutation(len(lengths)), [len(lengths) // 2]
     )

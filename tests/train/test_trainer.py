@@ -1,8 +1,5 @@
-"""The trainer's own promises: mapping, idling, saving between epochs, and streaming."""
+"""The trainer's own promises: idling, batches of videos, and the optimizer."""
 
-from functools import partial
-
-import jax
 import numpy as np
 import optax
 import pytest
@@ -11,8 +8,10 @@ from flax import linen as nn
 
 import jaxsum
 from jaxsum.train.fit import runs_for
+from jaxsum.train.mapping import Devices
+from jaxsum.train.programs import Programs
 from jaxsum.train.schedule import Schedule
-from jaxsum.train.source import InMemory, Table
+from jaxsum.train.source import Resident
 from jaxsum.train.step import Learner
 from jaxsum.train.trainer import Trainer
 
@@ -23,25 +22,14 @@ class Linear(nn.Module):
         return nn.Dense(1)(features)
 
 
-class Streaming:
-    """Holds on the device only the rows that a block asks for."""
-
-    def __init__(self, dataset):
-        self.whole = jax.device_get(InMemory(dataset).table)
-
-    def fetch(self, rows):
-        wanted = rows.ravel()
-        *by_row, references = self.whole
-        table = Table(*(array[wanted] for array in by_row), references[:, wanted])
-        return jax.device_put(table), np.arange(rows.size, dtype=np.int32).reshape(rows.shape)
-
-
-def trainer_for(dataset, source, runs, optimizer, batch_size=1):
+def trainer_for(dataset, runs, optimizer, batch_size=1):
     schedule = Schedule(np.array([video.steps for video in dataset]), "video", batch_size)
-    learner = Learner(
-        Linear(), jaxsum.mean_squared_error, optimizer, None, schedule.training_buckets
+    learner = Learner(Linear(), jaxsum.mean_squared_error, optimizer, (), schedule.training_buckets)
+    device = Devices.one()
+    programs = Programs(
+        learner, schedule, Resident(dataset, "auto", device), device, len(runs), "vmap"
     )
-    return Trainer(learner, schedule, source, runs, np.ones(len(dataset), bool), 3, "test")
+    return Trainer(programs, np.ones(len(dataset), bool), 3)
 
 
 @pytest.fixture
@@ -51,28 +39,14 @@ def runs(small):
 
 
 def test_idle_slots_leave_the_optimizer_untouched(small, runs):
-    trainer = trainer_for(small, InMemory(small), runs, optax.adam(0.01))
+    trainer = trainer_for(small, runs, optax.adam(0.01))
     state = trainer.epoch(runs, trainer.start(runs)).state
     assert state.optimizer[0].count.tolist() == [len(run.train) for run in runs] == [6, 7, 7]
 
 
-def test_a_saved_checkpoint_and_a_streaming_source_change_nothing(small, runs):
-    unbroken = trainer_for(small, InMemory(small), runs, optax.adam(0.01))
-    expected = [outcome for _, outcome in unbroken.fit(runs, 1, lambda _: None)]
-
-    leaves, structure = jax.tree.flatten(unbroken.epoch(runs, unbroken.start(runs)))
-    checkpoint = jax.tree.unflatten(structure, [np.array(leaf) for leaf in leaves])
-    resumed = trainer_for(small, Streaming(small), runs, optax.adam(0.01))
-    for _ in range(2):
-        checkpoint = resumed.epoch(runs, checkpoint)
-    jax.tree.map(
-        partial(np.testing.assert_allclose, atol=1e-6), resumed.finish(runs, checkpoint), expected
-    )
-
-
 def test_several_videos_a_step_follow_their_mean_gradient(runs):
     dataset = jaxsum.sample_dataset(10, (9, 16), width=8)
-    trainer = trainer_for(dataset, InMemory(dataset), runs[:1], optax.sgd(1.0), batch_size=8)
+    trainer = trainer_for(dataset, runs[:1], optax.sgd(1.0), batch_size=8)
     start = trainer.start(runs[:1])
     kernel, bias = (
         np.array(start.state.variables["params"]["Dense_0"][n][0]) for n in ("kernel", "bias")

@@ -4,23 +4,22 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array
 
-from jaxsum import machine
 from jaxsum.models.temporal import TemporalScorer
 from jaxsum.train.audit import controls
 from jaxsum.train.audit.inputs import model_inputs
 from jaxsum.train.audit.orders import Reordered, draw_rows
 from jaxsum.train.audit.plan import BLIND, ORDERED, SHUFFLED, SMOOTHED, Plan, own_order
 from jaxsum.train.fit import runs_for
-from jaxsum.train.mapping import score_videos, scoring_program
+from jaxsum.train.mapping import Devices
+from jaxsum.train.programs import Programs
 from jaxsum.train.recipes import mean_correlation
 from jaxsum.train.schedule import Schedule
-from jaxsum.train.source import InMemory
+from jaxsum.train.source import Resident
 from jaxsum.train.step import Learner, Variables
 from jaxsum.train.trainer import Run, Trainer
 
@@ -37,20 +36,19 @@ def _centred_error(scores: Array, labels: Array, *, where: Array) -> Array:
 class Arms:
     """Holds the data on the device, and one compiled trainer for each of the two models."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, devices: int | None = None) -> None:
         self.plan, dataset, seed = plan, plan.dataset, plan.settings.seed
         self.runs = runs_for(plan.splits, dataset, seed)
-        self.plain = Schedule(np.array([v.steps for v in dataset]), seed=seed, passes=_PASSES)
-        self.source = InMemory(dataset, plan.settings.recipe)
-        inputs = jax.device_put(model_inputs(dataset))
-        self.source.table = self.source.table._replace(features=inputs)
+        self.plain = Schedule(np.array([v.steps for v in dataset]), passes=_PASSES)
+        self.devices = Devices(devices, len(self.runs))
+        self.source = Resident(dataset, plan.settings.recipe, self.devices, model_inputs(dataset))
         self.held_out = {order: draw_rows(dataset, order, seed, 0) for order in plan.orders}
-        self._compiled: dict[bool, tuple[Trainer, Callable]] = {}
+        self._compiled: dict[bool, Trainer] = {}
 
     def run(self, arm: str, on_epoch: Callable[[int], None]) -> dict[str, Any]:
         """Train an arm's folds, and return the record that docs/audit.md describes."""
         plan, settings = self.plan, self.plan.settings
-        trainer, program = self._programs(arm != BLIND)
+        trainer = self._trainer(arm != BLIND)
         order = ORDERED if arm == BLIND else arm
         epochs = range(1, settings.epochs + 1)
         trainer.schedule = Reordered(
@@ -61,20 +59,20 @@ class Arms:
         taus = {name: np.zeros((settings.repeats, len(plan.dataset))) for name in plan.columns(arm)}
         tested = [name for name in taus if name != SMOOTHED]
         folds: list[dict] = [{} for _ in self.runs]
-        with closing(trainer.fit(self.runs, machine.threads(), on_epoch)) as outcomes:
+        with closing(trainer.fit(self.runs, on_epoch)) as outcomes:
             for number, outcome in outcomes:
                 run, repeat = self.runs[number], plan.splits[number].repeat
-                weights = jax.device_put(jax.tree.map(lambda x: x[None], outcome.variables))
+                weights = outcome.variables
                 for name in tested:
-                    for video, scored in self._score(program, weights, name, run.test).items():
+                    for video, scored in self._score(trainer, weights, name, run.test).items():
                         taus[name][repeat, video] = mean_correlation(*scored)
                 folds[number] = {"epoch": outcome.epoch, "curves": outcome.curves}
                 if SMOOTHED in taus:
-                    width, taus[SMOOTHED][repeat, run.test] = self._smooth(program, weights, run)
+                    width, taus[SMOOTHED][repeat, run.test] = self._smooth(trainer, weights, run)
                     folds[number]["width"] = width
         return {"taus": taus, "folds": folds}
 
-    def _programs(self, sees_order: bool) -> tuple[Trainer, Callable]:
+    def _trainer(self, sees_order: bool) -> Trainer:
         if sees_order not in self._compiled:
             settings, plain = self.plan.settings, self.plain
             model = TemporalScorer(settings.hidden, sees_order=sees_order)
@@ -82,21 +80,19 @@ class Arms:
             updates = settings.epochs * len(self.runs[0].train)
             rate = optax.cosine_decay_schedule(_LEARNING_RATE, updates)
             optimizer = optax.adamw(rate, weight_decay=_WEIGHT_DECAY)
-            learner = Learner(model, _centred_error, optimizer, None, plain.training_buckets)
-            group = self.runs if machine.fastest_mapping() == "vmap" else self.runs[:1]
+            learner = Learner(model, _centred_error, optimizer, (), plain.training_buckets)
+            programs = Programs(learner, plain, self.source, self.devices, len(self.runs))
             rated = np.ones(len(self.plan.dataset), bool)
-            trainer = Trainer(learner, plain, self.source, group, rated, settings.epochs, "val")
-            self._compiled[sees_order] = trainer, scoring_program(model, plain, 1)
+            self._compiled[sees_order] = Trainer(programs, rated, settings.epochs)
         return self._compiled[sees_order]
 
-    def _score(self, program: Callable, weights: Variables, order: str, videos: np.ndarray) -> dict:
-        schedule = Reordered(self.plain, self.held_out[order])
-        return score_videos(program, schedule, self.source, weights, [videos])[0]
+    def _score(self, trainer: Trainer, weights: Variables, order: str, videos: np.ndarray) -> dict:
+        return trainer.score(weights, videos, Reordered(self.plain, self.held_out[order]))
 
-    def _smooth(self, program: Callable, weights: Variables, run: Run) -> tuple[float, list[float]]:
+    def _smooth(self, trainer: Trainer, weights: Variables, run: Run) -> tuple[float, list[float]]:
         """Put the shuffled arm's scores back in order, and smooth them as validation prefers."""
         taus, videos = {}, np.r_[run.val, run.test]
-        for number, (scores, _) in self._score(program, weights, SHUFFLED, videos).items():
+        for number, (scores, _) in self._score(trainer, weights, SHUFFLED, videos).items():
             rows = self.held_out[SHUFFLED][self.plain.starts[number] :][: len(scores)]
             video = self.plan.dataset.videos[number]
             restored = scores[np.argsort(rows)]

@@ -46,12 +46,16 @@ class Reordered(Schedule):
         self.held_out, self.by_epoch = held_out, by_epoch
 
     def training(
-        self, videos: Sequence[np.ndarray], seeds: Sequence[Sequence[int]], epoch: int
+        self,
+        videos: Sequence[np.ndarray],
+        seeds: Sequence[Sequence[int]],
+        epoch: int,
+        limit: int | None = None,
     ) -> Iterator[Block]:
-        return _through(self.by_epoch[epoch - 1], super().training(videos, seeds, epoch))
+        return _through(self.by_epoch[epoch - 1], super().training(videos, seeds, epoch, limit))
 
-    def scoring(self, videos: Sequence[np.ndarray]) -> Iterator[Block]:
-        return _through(self.held_out, super().scoring(videos))
+    def scoring(self, videos: Sequence[np.ndarray], limit: int | None = None) -> Iterator[Block]:
+        return _through(self.held_out, super().scoring(videos, limit))
 
 
 def _through(rows: np.ndarray, blocks: Iterator[Block]) -> Iterator[Block]:
