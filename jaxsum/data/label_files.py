@@ -16,10 +16,11 @@ from jaxsum.errors import InputError, located
 
 SUFFIXES = (".csv", ".tsv", ".json", ".mat")
 _KEYS = ("ranges", "user_scores", "scores", "user_summary")
+_SCORE_LIST = re.compile(r"(\d, ?){3}\d")
 
 
-def read_file(path: Path) -> dict[str, Annotation]:
-    """Return the labels in one file, by `video_key`."""
+def read_file(path: Path) -> dict[str, Annotation] | list[str]:
+    """Return the labels in one file, by `video_key`. TVSum's info.tsv gives only a list of keys."""
     suffix = path.suffix.lower()
     if suffix == ".json":
         document = read_document(path)
@@ -37,24 +38,39 @@ def read_file(path: Path) -> dict[str, Annotation]:
         rows = [(f"line {line}", cells) for line, cells in read_rows(text)]
         if not rows:
             raise InputError("is empty")
-        if rows[0][1][:3] == ["category", "video_id", "title"]:  # TVSum's info.tsv has no labels
-            return {}
-        if len(rows[0][1]) == 3 and re.match(r"\d,\d,\d", rows[0][1][2]):
-            return _tvsum_rows(rows)
+        # Either of TVSum's tables may have gained a title, and anno.tsv a header.
+        for top, (_, cells) in enumerate(rows[:20]):
+            if {"category", "video_id", "title", "url"} <= set(header := [*map(video_key, cells)]):
+                return _tvsum_list(rows[top + 1 :], header.index("video_id"))
+        listing = [any(map(_SCORE_LIST.search, cells)) for _, cells in rows]
+        if 2 * sum(listing) > len(rows):
+            return _tvsum_rows(rows[listing.index(True) :])
         return from_rows(rows, path.stem)
 
 
+def _tvsum_list(rows: list[Row], column: int) -> list[str]:
+    for place, cells in rows:
+        if not any(cells[column : column + 1]):
+            raise InputError(f"{place}: the video is missing")
+    return [video_key(cells[column]) for _, cells in rows]
+
+
 def _tvsum_rows(rows: list[Row]) -> dict[str, Annotation]:
-    videos = defaultdict(list)
+    videos, names = defaultdict(list), {}
     for place, cells in rows:
         with located(place):
-            if len(cells) != 3:
+            lists = [cell for cell in cells if _SCORE_LIST.search(cell)]
+            # pandas puts the row's number before the three columns.
+            numbered = len(cells) > 3 and cells[0].isdigit()
+            others = [cell for cell in cells[numbered:] if cell not in lists]
+            if len(lists) != 1 or not any(others[:1]):
                 raise InputError("should hold a video, a category and its scores")
-            videos[video_key(cells[0])].append(stacked([cells[2].split(",")])[0])
+            names[key := video_key(others[0])] = others[0]
+            videos[key].append(stacked([lists[0].split(",")])[0])
     found = {}
-    for name, series in videos.items():
-        with located(name):
-            found[name] = Annotation(values=stacked(series), unit="frame")
+    for key, series in videos.items():
+        with located(names[key]):
+            found[key] = Annotation(values=stacked(series), unit="frame", name=names[key])
     return found
 
 
@@ -77,7 +93,7 @@ def _matlab(path: Path) -> dict[str, Annotation]:
     except (OSError, ValueError, TypeError, IndexError, MatReadError, zlib.error):
         raise InputError("not a MATLAB file, or damaged") from None
     return {
-        video_key(name): Annotation(values=stacked(values), chosen=chosen, unit="frame")
+        video_key(name): Annotation(values=stacked(values), chosen=chosen, unit="frame", name=name)
         for name, values in videos.items()
     }
 

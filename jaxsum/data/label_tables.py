@@ -48,12 +48,14 @@ class Annotation:
     Attributes:
       chosen: whether they only say what is in the summary, rather than give scores.
       unit: "frame" or "step", if the file says what the values count.
+      name: the video's name as TVSum or SumMe spell it.
     """
 
     ranges: list[list[Range]] | None = None
     values: np.ndarray | None = None
     chosen: bool = False
     unit: str | None = None
+    name: str | None = None
 
 
 def video_key(name: str) -> str:
@@ -81,6 +83,8 @@ def from_rows(rows: list[Row], stem: str) -> dict[str, Annotation]:
     if len(header) == 1:  # with one column, a comma can only be a decimal mark
         body = [(where, [",".join(cells)]) for where, cells in body]
     body = [row for row in body if row[1] != header]  # files joined end to end repeat it
+    if body and _plain(body[-1][1][0]) in ("total", "totals", "grandtotal"):
+        body.pop()  # a spreadsheet's sums, which would pass for one more annotator
     if not body:
         raise InputError("has a header but no labels")
     for where, cells in body:

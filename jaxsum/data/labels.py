@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,41 +18,54 @@ _STEP = 0.5  # seconds
 _OVERRUN = 1.0  # seconds that a range may run past the end of its video
 
 
-def read_labels(path: PathLike) -> "Labels":
-    """Read and check one label file, or all those in a folder. See docs/labels.md."""
-    path = Path(path)
-    if path.is_dir():
-        # Editors and file managers leave hidden and lock files beside the real ones.
-        files = [file for file in sorted(path.iterdir()) if file.name[0] not in ".~"]
-        files = [file for file in files if file.suffix.lower() in SUFFIXES and file.is_file()]
-    else:
-        files = [existing_file(path)]
+def read_labels(*paths: PathLike) -> "Labels":
+    """Read and check label files, or all those in folders. See docs/labels.md."""
     videos: dict[str, tuple[Path, Annotation]] = {}
-    for file in files:
-        for name, annotation in read_file(file).items():
+    listed: list[str] = []
+    for file in (file for path in paths for file in _files(Path(path))):
+        if isinstance(found := read_file(file), list):
+            listed = found
+            continue
+        for name, annotation in found.items():
             other, known = videos.setdefault(name, (file, annotation))
             # TVSum ships the same scores twice.
             ours, theirs = annotation.values, known.values
             same = ours is not None and theirs is not None and np.array_equal(ours, theirs)
             if other != file and not same:
                 raise InputError(f"{file}: labels {name}, as {other} does; keep only one")
+    where = " + ".join(map(str, paths))
     if not videos:
-        raise InputError(f"{path}: holds no labels in {', '.join(SUFFIXES)} files")
-    return Labels(path, videos)
+        raise InputError(f"{where}: holds no labels in {', '.join(SUFFIXES)} files")
+    return Labels(where, videos, listed)
 
 
+def _files(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [existing_file(path)]
+    # Editors and file managers leave hidden and lock files beside the real ones.
+    files = [file for file in sorted(path.iterdir(), key=str) if file.name[0] not in ".~"]
+    return [file for file in files if file.suffix.lower() in SUFFIXES and file.is_file()]
+
+
+@dataclass(eq=False)
 class Labels:
-    """Labels by video name. Letter case, and a space for an underscore, make no difference."""
+    """Labels by video name. Letter case, and a space for an underscore, make no difference.
 
-    def __init__(self, path: Path, videos: dict[str, tuple[Path, Annotation]]) -> None:
-        self.path, self._videos = path, videos
+    Attributes:
+      videos: each video's file and labels, by `video_key`, in the order read.
+      listed: the videos in TVSum's info.tsv, if that was among the files.
+    """
+
+    path: str
+    videos: dict[str, tuple[Path, Annotation]]
+    listed: list[str]
 
     def unused(self, names: Iterable[str]) -> list[str]:
         """Return the labelled videos that are not among `names`."""
-        return sorted(self._videos.keys() - map(video_key, names))
+        return sorted(self.videos.keys() - map(video_key, names))
 
     def has(self, name: str) -> bool:
-        return video_key(name) in self._videos
+        return video_key(name) in self.videos
 
     def for_video(
         self,
@@ -68,24 +82,39 @@ class Labels:
         """
         if not self.has(name):
             raise InputError(f"{self.path}: has no labels for {name}")
-        file, annotation = self._videos[video_key(name)]
-        times, picks = np.asarray(times, float), np.asarray(picks, int)
+        file, annotation = self.videos[video_key(name)]
+        picks = np.asarray(picks, int)
         with located(f"{file}: {name}"):
-            if annotation.ranges is not None:
-                frames = np.stack([_painted(each, times, duration) for each in annotation.ranges])
-            else:
-                frames = _per_frame(annotation, times, duration, picks)
-        if annotation.chosen:
-            chosen = frames > 0
-            return {"gtscore": chosen[:, picks].mean(0, dtype=np.float32), "user_summary": chosen}
-        scores = frames[:, picks]
-        mean = scores.mean(0)
-        every = np.arange(len(times))
-        return {
-            "gtscore": ((mean - mean.min()) / (np.ptp(mean) or 1)).astype(np.float32),
-            "user_scores": scores.astype(np.float32),
-            "user_summary": np.stack([knapsack_summary(f, every, change_points) for f in frames]),
-        }
+            frames = frame_values(annotation, np.asarray(times, float), duration, picks)
+        return label_arrays(frames, annotation.chosen, picks, change_points)
+
+
+def frame_values(
+    annotation: Annotation, times: np.ndarray, duration: float, picks: np.ndarray
+) -> np.ndarray:
+    """Return the labels as `[annotators, frames]`, unless they do not fit the video's length."""
+    if annotation.ranges is not None:
+        return np.stack([_painted(each, times, duration) for each in annotation.ranges])
+    return _per_frame(annotation, times, duration, picks)
+
+
+def label_arrays(
+    frames: np.ndarray, chosen: bool, picks: np.ndarray, change_points: ArrayLike | None
+) -> dict[str, np.ndarray]:
+    """Turn `frame_values` into a video's arrays. Scores give a `user_summary` only with shots."""
+    values = frames.take(picks, axis=1, mode="clip")
+    if chosen:
+        return {"gtscore": (values > 0).mean(0, dtype=np.float32), "user_summary": frames > 0}
+    mean = values.mean(0)
+    arrays = {
+        "gtscore": ((mean - mean.min()) / (np.ptp(mean) or 1)).astype(np.float32),
+        "user_scores": values.astype(np.float32),
+    }
+    if change_points is not None:
+        every = np.arange(frames.shape[1])
+        summaries = [knapsack_summary(row, every, change_points) for row in frames]
+        arrays["user_summary"] = np.stack(summaries)
+    return arrays
 
 
 def _painted(ranges: list[Range], times: np.ndarray, duration: float) -> np.ndarray:

@@ -4,10 +4,11 @@ import csv
 import io
 import math
 import re
+from contextlib import suppress
 from itertools import islice
 
 from jaxsum.data.files import MAX_DOCUMENT_BYTES, PathLike, existing_file
-from jaxsum.errors import InputError
+from jaxsum.errors import InputError, located
 
 # In order of preference: beside tabs or semicolons, a comma is part of a cell.
 _SEPARATORS = "\t;,"
@@ -19,12 +20,20 @@ def read_text(path: PathLike) -> str:
     path = existing_file(path)
     if path.stat().st_size > MAX_DOCUMENT_BYTES:
         raise InputError(f"{path}: larger than the limit of 1 GiB")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it again as UTF-8") from None
-    except OSError as error:
-        raise InputError(f"{path}: cannot read: {error.strerror}") from None
+    with located(path):
+        try:
+            return re.sub("\r\n?", "\n", decode(path.read_bytes()))
+        except OSError as error:
+            raise InputError(f"cannot read: {error.strerror}") from None
+
+
+def decode(content: bytes) -> str:
+    """Return UTF-8 text, without its byte-order mark."""
+    # UTF-16 without a mark can be valid UTF-8, but is full of NULs.
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in content:
+            return content.decode("utf-8-sig")
+    raise InputError("not UTF-8 text; save it again as UTF-8")
 
 
 def read_rows(text: str) -> list[tuple[int, list[str]]]:
@@ -36,8 +45,6 @@ def read_rows(text: str) -> list[tuple[int, list[str]]]:
     >>> read_rows("start;end;\n\n1,5; 3;\n")
     [(1, ['start', 'end']), (3, ['1,5', '3'])]
     """
-    if "\0" in text:
-        raise InputError("not UTF-8 text; save it again as UTF-8")
     if declared := _DECLARED.match(text):
         separator, text = declared[1], text[declared.end() :]
     else:

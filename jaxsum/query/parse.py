@@ -25,8 +25,6 @@ def shot_lines(text: str, count: int | None) -> list[tuple[int, str]]:
 
     An empty line is a shot, unless it ends the file or `count` shows that it is not.
     """
-    if "\0" in text:
-        raise InputError("not UTF-8 text; save it again as UTF-8")
     lines = list(enumerate(re.split("\r*\n|\r", text), 1))
     filled = [(n, line) for n, line in lines if line.strip(" ,;\t\xa0")]
     if not filled:

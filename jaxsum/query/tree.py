@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from jaxsum.data.files import MAX_DOCUMENT_BYTES
+from jaxsum.data.table import decode
 from jaxsum.errors import InputError
 
 MAX_FILES = 200_000
@@ -35,10 +36,7 @@ class File(NamedTuple):
             raise InputError(f"cannot read: {error}") from None
 
     def text(self) -> str:
-        try:
-            return self.bytes().decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise InputError("not UTF-8 text; save it again as UTF-8") from None
+        return decode(self.bytes())
 
 
 @contextmanager

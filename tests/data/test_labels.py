@@ -33,6 +33,7 @@ def chosen(arrays):
         "\ufeffsep=;\r\nUser;Start (s);END;\r\nAnn;1,5;3;\r\n;;;\r\nbob;2;4;\r\nann ;8;9;\r\n",
         "My labels, final\n\nend\tstart\trater\tnote\n0:03\t0:01.5\tann\tgood, very\n"
         "0:00:04\t00:00:02\tbob\n9\t8\tann\n",
+        "annotator,start,end\nann,1.5,3\nbob,2,4\nann,8,9\nTotal,11.5,16\n",
         "video,annotator,start,end\nCLIP.mp4,a,1.5,3\nother,a,0,99\nclip,b,2,4\nclip,a,8,9\n",
         {"ranges": {"ann": [[1.5, 3], [8, "0:09"]], "bob": [{"start": 2, "end": 4}]}},
         {"clip.mp4": {"ranges": {"ann": [[1.5, 3], [8, 9]], "bob": [[2, 4]]}}},
@@ -125,6 +126,21 @@ def test_half_second_scores_where_a_frame_is_held(tmp_path):
 def test_errors_name_the_file_and_the_cause(tmp_path, content, cause):
     with pytest.raises(InputError, match=rf"clip\.(csv|json): .*{cause}"):
         labelled(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Aw_1\tVT\t4,4,1,1\nAw_1\tVT\t2,2,3,3\n",
+        'TVSum\r\n\r\nid;category;scores\r\nAW_1;VT;"4,4,1,1"\r\n' + "Aw_1;VT;2, 2, 3, 3\r\n" * 2,
+        ',0,1,2\n0,Aw_1,VT,"4,4,1,1"\n1,Aw_1,VT,"2,2,3,3"\n',
+        "Aw_1\tVT\t4,4,1,1\tchecked\nAw_1\tVT\t2,2,3,3\n",
+    ],
+)
+def test_tvsums_table_as_people_save_it(tmp_path, content):
+    (tmp_path / "anno.tsv").write_bytes(content.encode())
+    _, annotation = read_labels(tmp_path).videos["aw_1"]
+    assert annotation.values[:2].tolist() == [[4, 4, 1, 1], [2, 2, 3, 3]]
 
 
 def test_folders(tmp_path):
