@@ -11,6 +11,7 @@ import typer
 
 from jaxsum import __version__
 from jaxsum.cli.audit import audit
+from jaxsum.cli.data import data
 from jaxsum.cli.query import train_query
 from jaxsum.cli.results import compare, evaluate, predict
 from jaxsum.cli.train import train
@@ -30,6 +31,7 @@ app = typer.Typer(
 )
 for command in (summarize, extract, train, train_query, predict, evaluate, compare, audit):
     app.command()(command)
+app.add_typer(data, name="data")
 
 
 def _print_version(asked: bool) -> None:

@@ -2,6 +2,9 @@
 
 from jaxsum.data.dataset import Dataset, Video
 from jaxsum.data.eccv16 import load_dataset, save_dataset
+from jaxsum.data.get import dataset_terms, get_dataset
+from jaxsum.data.importing import import_labels
+from jaxsum.data.info import describe
 from jaxsum.data.sample import sample_dataset
 from jaxsum.data.scores import Scores, read_scores, write_scores
 from jaxsum.data.splits import Split, k_fold, read_splits
@@ -11,6 +14,10 @@ __all__ = [
     "Scores",
     "Split",
     "Video",
+    "dataset_terms",
+    "describe",
+    "get_dataset",
+    "import_labels",
     "k_fold",
     "load_dataset",
     "read_scores",

@@ -39,7 +39,7 @@ class Split:
         train, val, test = (tuple(sorted(k, key=dataset.index.__getitem__)) for k in sides.values())
         trained = {dataset[key].features_hash: key for key in (*train, *val)}
         for key in test:
-            if dataset[key].features is not None and dataset[key].features_hash in trained:
+            if dataset[key].has("features") and dataset[key].features_hash in trained:
                 twin = trained[dataset[key].features_hash]
                 raise InputError(f"leaks: test video {key} has the same features as {twin}")
         return replace(self, train=train, val=val, test=test)
@@ -79,6 +79,12 @@ def k_fold(dataset: Dataset, folds: int = 5, repeats: int = 3, seed: int = 0) ->
 
 def read_splits(path: PathLike, dataset: Dataset, repeat: int = 0) -> list[Split]:
     """Read a JSON or YAML split, or a list of them: `train_keys`, `test_keys`, maybe `val_keys`."""
+    entries = split_entries(path)
+    with located(path):
+        return [split_from(entry, dataset, repeat, fold) for fold, entry in enumerate(entries)]
+
+
+def split_entries(path: PathLike) -> list[dict]:
     entries = read_document(path)
     entries = [entries] if isinstance(entries, dict) else entries
     if (
@@ -87,11 +93,12 @@ def read_splits(path: PathLike, dataset: Dataset, repeat: int = 0) -> list[Split
         or not all(isinstance(e, dict) for e in entries)
     ):
         raise InputError(f"{path}: expected a list of splits, each with train_keys and test_keys")
-    splits = []
-    for fold, entry in enumerate(entries):
-        with located(f"{path}: split {fold}"):
-            splits.append(replace(parse_split(entry), repeat=repeat, fold=fold).checked(dataset))
-    return splits
+    return entries
+
+
+def split_from(entry: Mapping, dataset: Dataset, repeat: int = 0, fold: int = 0) -> Split:
+    with located(f"split {fold}"):
+        return replace(parse_split(entry), repeat=repeat, fold=fold).checked(dataset)
 
 
 def parse_split(entry: Mapping) -> Split:

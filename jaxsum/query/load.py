@@ -52,6 +52,27 @@ def load_dataset(path: PathLike) -> QueryDataset:
     return QueryDataset(shots, concepts, str(path))
 
 
+def describe(path: PathLike) -> dict[str, Any]:
+    """Summarize a dataset for `jaxsum data info`. Its first fault is listed, not raised."""
+    summary: dict[str, Any] = {"path": str(path), "kind": "query", "problems": [], "notes": []}
+    try:
+        dataset = load_dataset(path)
+    except InputError as error:
+        return summary | {"problems": [str(error).removeprefix(f"{Path(path)}: ")]}
+    videos, shots = dataset.videos, [len(video) for video in dataset.videos]
+    if videos[0].scores is None:
+        summary["notes"].append("without concept scores, train-query simulates them from the tags")
+    parts = ("scores", "tags", "sentences")
+    return summary | {
+        "videos": len(videos),
+        "shots": {"total": sum(shots), "min": min(shots), "max": max(shots)},
+        "concepts": list(dataset.concepts),
+        "parts": [part for part in parts if getattr(videos[0], part) is not None],
+        "summaries": sum(len(video.summaries) for video in videos),
+        "queries": sum(len(video.references) for video in videos),
+    }
+
+
 def _sort_out(files: list[File]) -> tuple[File | None, dict[str, _Files]]:
     """Return the list of concepts, if there is one, and each video's files."""
     listed, videos = None, defaultdict[str, _Files](_Files)

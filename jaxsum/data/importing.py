@@ -1,0 +1,180 @@
+"""`jaxsum data import`: a copy of a dataset, with the labels that it lacks."""
+
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from jaxsum.data.builders import STRIDE
+from jaxsum.data.creating import creating
+from jaxsum.data.dataset import Video
+from jaxsum.data.eccv16 import load_dataset
+from jaxsum.data.files import PathLike, existing_file
+from jaxsum.data.label_tables import Annotation, video_key
+from jaxsum.data.labels import Labels, frame_values, label_arrays, read_labels
+from jaxsum.errors import InputError, located
+
+# A video's own labels give 1, up to rounding and smoothing.
+MIN_CORRELATION = 0.9
+
+
+@dataclass
+class _Fit:
+    """One video's labels, laid over its frames."""
+
+    annotation: Annotation
+    frames: np.ndarray
+    picks: np.ndarray
+    correlation: float | None
+
+
+def import_labels(
+    data: PathLike, *labels: PathLike, out: PathLike, partial: bool = False
+) -> dict[str, Any]:
+    """Copy the file `data` to the new file `out`, adding the arrays that `labels` give.
+
+    No array of `data` is changed. A video is matched by its name, or else by its length and
+    `gtscore`; docs/data.md has the rules.
+
+    Args:
+      labels: label files or folders, such as TVSum's `ydata-tvsum50.mat` or SumMe's `GT`.
+      partial: whether videos that have no labels are copied as they are, rather than refused.
+
+    Returns:
+      `out`, the `unlabelled` videos, and for each of the other `videos` the `labels` it got, what
+      it was `matched_by`, the `correlation` with its `gtscore`, and the arrays `added`.
+    """
+    data, out = existing_file(data), Path(out)
+    if out.exists():
+        raise InputError(f"{out}: already exists")
+    dataset, known = load_dataset(data), read_labels(*labels)
+    matches: dict[str, dict[str, Any]] = {}
+    additions: dict[str, dict[str, Any]] = {}
+    owners: dict[str, str] = {}
+    with located(data), h5py.File(data, "r") as file:
+        for video in dataset:
+            with located(video.key):
+                match = _match(video, file[video.key], known)
+            if match is None and partial:
+                continue
+            if match is None:
+                named = f"the name {video.name}, or " if video.name else ""
+                raise InputError(
+                    f"{video.key}: no labels in {known.path} have {named}its length and "
+                    "'gtscore'; --partial leaves such videos as they are"
+                )
+            name, how, fit = match
+            if owners.setdefault(name, video.key) != video.key:
+                raise InputError(f"both {owners[name]} and {video.key} match the labels of {name}")
+            if isinstance(file.get(video.key, getlink=True), h5py.ExternalLink):
+                raise InputError(f"{video.key}: is a link to another file; import into that one")
+            additions[video.key] = _lacking(video, fit)
+            matches[video.key] = {
+                "labels": fit.annotation.name or name,
+                "matched_by": how,
+                "correlation": fit.correlation,
+                "added": list(additions[video.key]),
+            }
+        if not matches:
+            raise InputError(f"no video has labels in {known.path}")
+        if all(arrays.keys() <= {"video_name"} for arrays in additions.values()):
+            raise InputError(f"already has every array that {known.path} can give")
+    with creating(out) as unfinished:
+        shutil.copyfile(data, unfinished)
+        with h5py.File(unfinished, "r+") as file:
+            for key, arrays in additions.items():
+                file[key].update(arrays)
+    unlabelled = [video.key for video in dataset if video.key not in matches]
+    return {"out": str(out), "videos": matches, "unlabelled": unlabelled}
+
+
+def _match(video: Video, group: h5py.Group, labels: Labels) -> tuple[str, str, _Fit] | None:
+    """Return the name of the video's labels, how they were found, and how they fit."""
+    # info.tsv gives the order outright. Other files' order is the last resort.
+    guess = video.name is None and not _is_ranked(video.gtscore)
+    order = labels.listed or (list(labels.videos) if guess else [])
+    number = re.fullmatch(r"video_?(\d+)", video.key.lower())
+    # DSNet's files count from video_0.
+    place = int(number[1]) - ("video_0" not in group.file) if number else len(order)
+    claims = [(video_key(name), "name") for name in (video.name, video.key) if name]
+    claims += [(name, "order") for name in order[place : place + 1]]
+    for name, how in claims:
+        if name in labels.videos:
+            path, annotation = labels.videos[name]
+            with located(f"does not match {annotation.name or name} in {path}, taken by {how}"):
+                return name, how, _fit(video, group, annotation)
+    fitting = {}
+    for name, (_, annotation) in labels.videos.items():
+        try:
+            fit = _fit(video, group, annotation)
+        except InputError:
+            continue
+        if fit.correlation is not None:
+            fitting[name] = fit
+    if len(fitting) > 1:
+        raise InputError(f"fits the labels of {' and '.join(fitting)}; give it a 'video_name'")
+    return next(((name, "gtscore", fit) for name, fit in fitting.items()), None)
+
+
+def _fit(video: Video, group: h5py.Group, annotation: Annotation) -> _Fit:
+    """Refuse labels of another length than the video, or that disagree with its `gtscore`."""
+    picks, times, duration = _timing(video, group, annotation)
+    frames = frame_values(annotation, times, duration, picks)
+    if not _is_ranked(video.gtscore):
+        return _Fit(annotation, frames, picks, None)
+    mean = label_arrays(frames, annotation.chosen, picks, None)["gtscore"]
+    correlation = np.corrcoef(mean, np.asarray(video.gtscore))[0, 1] if _is_ranked(mean) else 0
+    if correlation < MIN_CORRELATION:
+        raise InputError(
+            f"the labels' mean has a correlation of {correlation:.2f} with 'gtscore', "
+            f"below {MIN_CORRELATION}"
+        )
+    return _Fit(annotation, frames, picks, float(correlation))
+
+
+def _is_ranked(scores: np.ndarray | None) -> bool:
+    return scores is not None and bool(np.ptp(scores))
+
+
+def _timing(
+    video: Video, group: h5py.Group, annotation: Annotation
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """Return the picks, frame times and duration. The labels' length fills in what is absent."""
+    count = 0 if annotation.values is None else annotation.values.shape[1]
+    frames, picks = video.n_frames, video.picks
+    if picks is None:
+        per_step = abs((frames or count) - video.steps) <= 1
+        picks = np.arange(video.steps) * (1 if per_step else STRIDE)
+    stride = float(np.median(np.diff(picks))) if len(picks) > 1 else STRIDE
+    # The video ends within a step of its last pick, or within two if that step was dropped.
+    last = int(picks[-1])
+    frames = frames or (count if last <= count <= last + 2 * stride else last + round(stride))
+    if not last <= frames <= last + 2 * stride and video.picks is None:
+        raise InputError(f"there are no 'picks' to place {video.steps} steps in {frames} frames")
+    if "frame_times" in group and "duration" in group:
+        return picks, group["frame_times"][()], float(group["duration"][()])
+    fps = np.ravel(group["fps"][()])[0] if "fps" in group else None
+    if not (isinstance(fps, np.number) and 0 < float(fps) < np.inf):
+        fps = None
+    if annotation.ranges is not None and (fps is None or video.picks is None):
+        raise InputError("ranges in seconds need the video's 'fps' and 'picks'")
+    # Without a rate, a step is taken for half a second.
+    fps = float(fps or 2 * stride)
+    return picks, np.arange(frames) / fps, frames / fps
+
+
+def _lacking(video: Video, fit: _Fit) -> dict[str, Any]:
+    # The shots serve only to make summaries, which is slow.
+    shots = video.change_points if video.user_summary is None else None
+    arrays: dict[str, Any] = label_arrays(fit.frames, fit.annotation.chosen, fit.picks, shots)
+    if "user_summary" in arrays:
+        arrays["user_summary"] = arrays["user_summary"].astype(np.uint8)
+    arrays |= {"picks": fit.picks}
+    lacking = {name: array for name, array in arrays.items() if getattr(video, name) is None}
+    if video.name is None and fit.annotation.name:
+        lacking["video_name"] = fit.annotation.name
+    return lacking
