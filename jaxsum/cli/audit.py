@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 import jaxsum
-from jaxsum.cli.terminal import Data, Json, Out, Recipe, load, new_folder, progress_bar, show
+from jaxsum.cli.terminal import Data, Json, Out, Recipe, new_folder, progress_bar, show
 
 
 def audit(
@@ -26,11 +26,10 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Say whether the order of steps matters in a dataset, and write an HTML report."""
-    dataset = load(data)
     out = out or new_folder(data[0] if data else None, "audit")
     with progress_bar() as progress:
         summary = jaxsum.audit(
-            dataset,
+            tuple(data) if data else jaxsum.sample_dataset(),
             out=out,
             folds=folds,
             repeats=repeats,

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from jaxsum.data import Dataset
 from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.data.files import PathLike
-from jaxsum.train.audit import folder
+from jaxsum.train.audit import folder, limits
 from jaxsum.train.audit.plan import make_plan
 from jaxsum.train.audit.run import Progress, run_audit
 
@@ -47,6 +48,8 @@ def audit(
       InputError: before any training, if the data, options or folder are wrong; or after it,
         if every fold diverged.
     """
+    if not isinstance(dataset, Dataset):
+        limits.check_files(dataset if isinstance(dataset, list | tuple) else [dataset])
     plan = make_plan(
         as_dataset(dataset), folds, repeats, epochs, hidden, perturbations, recipe, seed
     )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -211,14 +212,23 @@ def test_inflation_weighs_folds_by_their_videos():
 
 @pytest.mark.parametrize(
     ("videos", "steps", "width", "line"),
-    [(5, 20_001, 1, "20,001 steps in v0"), (9, 4096, 16_384, "bytes of features and ratings")],
+    [(5, 20_001, 1, "20,000 steps in v0"), (9, 4096, 16_384, "bytes of features and ratings")],
 )
 def test_too_much_data_is_refused_by_its_shape(videos, steps, width, line):
     made = [Video(f"v{n}", gtscore=np.arange(steps)) for n in range(videos)]
     for video in made:
         video.features = np.broadcast_to(np.float32(0), (steps, width))
-    with pytest.raises(jaxsum.InputError, match=f"{line}, over an audit's limit"):
+    with pytest.raises(jaxsum.InputError, match=f"{line}, an audit's limit"):
         jaxsum.audit(Dataset(made))
+
+
+def test_too_large_a_file_is_refused_before_it_is_read(run, monkeypatch):
+    with h5py.File("large.h5", "w") as file:
+        for n in range(9):
+            file.create_dataset(f"video_{n}/features", (4096, 16_384), "f4")
+    monkeypatch.setattr(Video, "__post_init__", None)
+    code, _, err = run("audit large=large.h5")
+    assert code == 1 and "large.h5: has over 2,147,483,648 bytes of features" in err
 
 
 def test_a_damaged_arm_is_named_before_jax_loads(run):

@@ -6,16 +6,12 @@ from jaxsum.data import Dataset, Split, k_fold
 from jaxsum.errors import InputError, located
 from jaxsum.options import choose, within
 from jaxsum.train import recipes
+from jaxsum.train.audit.limits import check_size
 from jaxsum.train.settings import PERTURBATIONS, RECIPES, SHOT_PERTURBATIONS
 
 ORDERED, SHUFFLED, BLIND, SMOOTHED = "ordered", "shuffled", "blind", "smoothed"
 VERDICT_ARMS = ORDERED, SHUFFLED
 MIN_VIDEOS = 5
-MAX_VIDEOS = 50_000
-MAX_STEPS = 5_000_000
-MAX_BYTES = 2 * 2**30
-# Finding look-alikes is quadratic in a video's length. Up to here it costs less than training.
-MAX_VIDEO_STEPS = 20_000
 # Small datasets need more passes to learn anything, and large ones cannot afford them.
 _UPDATES, _FEWEST_EPOCHS, _MOST_EPOCHS = 640, 5, 60
 
@@ -66,24 +62,6 @@ class Plan:
         return [ORDERED] if arm == BLIND else self.orders + [SMOOTHED] * (arm == SHUFFLED)
 
 
-def _check_size(dataset: Dataset) -> None:
-    """Refuse, by shapes alone, what would not fit in memory."""
-    longest, steps = max(dataset, key=lambda v: v.steps), sum(v.steps for v in dataset)
-    # Every video's ratings are padded to the most annotators that any has.
-    raters = max(1 if v.user_scores is None else len(v.user_scores) for v in dataset)
-    for found, limit, what in (
-        (len(dataset), MAX_VIDEOS, "videos"),
-        (longest.steps, MAX_VIDEO_STEPS, f"steps in {longest.key}"),
-        (steps, MAX_STEPS, "steps in all"),
-        (4 * steps * (dataset.width + raters), MAX_BYTES, "bytes of features and ratings"),
-    ):
-        if found > limit:
-            raise InputError(
-                f"{dataset.name}: has {found:,} {what}, over an audit's limit of {limit:,}; "
-                "audit a file with a part of the videos"
-            )
-
-
 def make_plan(
     dataset: Dataset,
     folds: int,
@@ -105,7 +83,7 @@ def make_plan(
     )
     dataset.require("features", "for an audit")
     dataset.require("gtscore", "for an audit")
-    _check_size(dataset)
+    check_size(dataset)
     recipes.check_recipe(dataset, settings.recipe)
     rated = [v for v in dataset if recipes.is_rated(v, recipes.recipe_for(v, settings.recipe))]
     if len(rated) < MIN_VIDEOS:
