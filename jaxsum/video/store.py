@@ -18,7 +18,6 @@ from jaxsum.data.folders import changed_settings
 from jaxsum.errors import InputError, located
 from jaxsum.video.options import check_folder
 
-FORMAT = 1
 _MAX_PENDING_BYTES = 2**28
 
 
@@ -84,8 +83,7 @@ class Store:
             raise damaged
         try:
             with h5py.File(self.path, "r", locking=False) as file:
-                if (found := file.attrs.get("format", 1)) > FORMAT:
-                    raise InputError(f"has format {found}; this jaxsum reads up to {FORMAT}")
+                eccv16.check_format(file)
                 if "extract" not in file.attrs:
                     raise foreign
                 self._settings = dict(json.loads(file.attrs["extract"]))
@@ -155,7 +153,7 @@ class Store:
         self._seen = self._stamp()
 
     def _describe(self, file: h5py.File) -> None:
-        file.attrs["format"] = FORMAT
+        file.attrs["format"] = eccv16.FORMAT
         file.attrs["extract"] = json.dumps(self._settings)
         file.attrs["encoder"] = self._settings["encoder"]
         if self._settings["concepts"]:
