@@ -10,9 +10,8 @@ DESCRIPTIONS = {
     "tvsum": "tau and rho against each annotator's scores, averaged; mean F-score",
     "summe": "tau and rho against the mean of the annotators' summaries; best F-score",
     "gtscore": "tau and rho against gtscore, which is not comparable with published TVSum "
-    "figures; mean F-score. For TVSum's own recipe, add the annotators' scores with "
-    "`jaxsum data import DATA.h5 ydata-tvsum50.mat -o NEW.h5` (`jaxsum data get tvsum` "
-    "downloads that file)",
+    "figures (for those, add the annotators' scores with `jaxsum data import DATA.h5 "
+    "ydata-tvsum50.mat -o NEW.h5`; `jaxsum data get tvsum` downloads that file); mean F-score",
 }
 _NEEDS = {"tvsum": "user_scores", "summe": "user_summary", "gtscore": "gtscore"}
 
