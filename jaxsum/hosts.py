@@ -12,6 +12,7 @@ from jaxsum.errors import InputError
 from jaxsum.options import within
 
 T = TypeVar("T")
+UNSHARED = "to resume, all hosts must share the run folder"
 _MESSAGE_BYTES = 1024
 _WAIT_SECONDS = 600
 

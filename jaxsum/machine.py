@@ -4,10 +4,12 @@ import hashlib
 import os
 import platform
 import re
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import jax
 import platformdirs
@@ -105,12 +107,33 @@ def compile_cache() -> Iterator[None]:
     before = {name: jax.config.values[name] for name in changes}
     try:
         _configure(changes)
-        yield
+        with _mending(folder):
+            yield
     finally:
         if quiet:
             # Going straight back to the default would leave the C++ side silent.
             jax.config.update("jax_logging_level", "WARNING")
         _configure(before)
+
+
+@contextmanager
+def _mending(folder: Path) -> Iterator[None]:
+    """Remove entries that a kill or a full disk cut short. JAX would warn of them for ever."""
+    pattern = r"Error \w+ persistent compilation cache entry for '(\w+)'"
+    with warnings.catch_warnings():
+        show = warnings.showwarning
+
+        def mend(message: Any, *rest: Any, **named: Any) -> None:
+            if not (found := re.match(pattern, str(message))):
+                return show(message, *rest, **named)
+            for entry in folder.glob(f"{found[1]}-*"):
+                with suppress(OSError):
+                    entry.unlink()
+            return None
+
+        warnings.showwarning = mend
+        warnings.filterwarnings("always", pattern)
+        yield
 
 
 def _configure(values: dict) -> None:

@@ -22,3 +22,8 @@ def within(option: str, value: int, low: int, high: int) -> int:
     if not low <= value <= high or value != int(value):
         raise InputError(f"{option} must be a whole number from {low} to {high:,}, not {value}")
     return int(value)
+
+
+def check_devices(devices: int | None) -> None:
+    if devices is not None:
+        within("devices", devices, 1, 10_000)

@@ -5,7 +5,21 @@ from typing import Annotated
 from typer import Option
 
 import jaxsum
-from jaxsum.cli.terminal import Data, Json, Out, Recipe, new_folder, progress_bar, show
+from jaxsum.cli.terminal import (
+    Coordinator,
+    Data,
+    Devices,
+    Json,
+    Out,
+    Processes,
+    ProcessId,
+    Recipe,
+    join_hosts,
+    load,
+    new_folder,
+    progress_bar,
+    show,
+)
 
 
 def audit(
@@ -23,13 +37,19 @@ def audit(
     ] = True,
     recipe: Recipe = "auto",
     seed: Annotated[int, Option(help="Seeds folds, weights, shuffles and the bootstrap.")] = 0,
+    devices: Devices = None,
+    coordinator: Coordinator = None,
+    processes: Processes = None,
+    process_id: ProcessId = None,
     as_json: Json = False,
 ) -> None:
     """Say whether the order of steps matters in a dataset, and write an HTML report."""
+    join_hosts(coordinator, processes, process_id, out)
     out = out or new_folder(data[0] if data else None, "audit")
     with progress_bar() as progress:
         summary = jaxsum.audit(
-            tuple(data) if data else jaxsum.sample_dataset(),
+            load(data),
+            devices=devices,
             out=out,
             folds=folds,
             repeats=repeats,

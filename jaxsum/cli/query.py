@@ -6,7 +6,18 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from jaxsum.cli.terminal import Json, Out, new_folder, progress_bar, show
+from jaxsum.cli.terminal import (
+    Coordinator,
+    Devices,
+    Json,
+    Out,
+    Processes,
+    ProcessId,
+    join_hosts,
+    new_folder,
+    progress_bar,
+    show,
+)
 from jaxsum.options import QUERY_METHODS
 
 
@@ -54,12 +65,17 @@ def train_query(
     ] = 1.5,
     seed: Annotated[int, Option(help="Seeds queries, detectors and restarts.")] = 0,
     out: Out = None,
+    devices: Devices = None,
+    coordinator: Coordinator = None,
+    processes: Processes = None,
+    process_id: ProcessId = None,
     as_json: Json = False,
 ) -> None:
     """Compare query-focused summarizers, leaving one video out at a time, and save their models."""
     from jaxsum import query
     from jaxsum.report.query_table import comparison
 
+    join_hosts(coordinator, processes, process_id, out)
     with progress_bar("steps") as progress:
         run = query.train_query(
             data or query.sample_dataset(),
@@ -76,6 +92,7 @@ def train_query(
             beam=beam,
             detector_strength=detector_strength,
             seed=seed,
+            devices=devices,
             out=out or new_folder(data, "query"),
             progress=progress,
         )

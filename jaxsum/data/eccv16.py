@@ -1,7 +1,7 @@
 """HDF5 files in the layout of Zhang et al. (ECCV 2016): one group for each video."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
@@ -9,6 +9,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from jaxsum.data import safe_hdf5
 from jaxsum.data.dataset import MAX_HELD_BYTES, Dataset, Video
 from jaxsum.data.files import PathLike, existing_file, replacing
 from jaxsum.errors import InputError, located
@@ -35,7 +36,7 @@ def load_dataset(*paths: PathLike) -> Dataset:
     With several, keys become `NAME/video_1`. NAME is the file's stem, unless the path is
     written as `NAME=FILE.h5`.
     """
-    named = [_name_and_path(path) for path in paths]
+    named = [name_and_path(path) for path in paths]
     parts = [_read(path, f"{name}/" if len(named) > 1 else "") for name, path in named]
     if len(parts) == 1:
         return parts[0]
@@ -53,7 +54,7 @@ def as_dataset(given: DatasetLike) -> Dataset:
     return load_dataset(*given) if isinstance(given, list | tuple) else load_dataset(given)
 
 
-def _name_and_path(given: PathLike) -> tuple[str, Path]:
+def name_and_path(given: PathLike) -> tuple[str, Path]:
     path = Path(given)
     if not path.exists() and (named := re.fullmatch(r"([^=/\\]+)=(.+)", str(given))):
         return named[1], existing_file(named[2])
@@ -77,7 +78,13 @@ def check_format(file: h5py.File) -> None:
         raise InputError(f"has format {found}; this jaxsum reads up to {FORMAT}")
 
 
-def video_groups(file: h5py.File) -> Iterator[tuple[str, h5py.Group]]:
+def _refuse(cause: str) -> None:
+    raise InputError(cause)
+
+
+def video_groups(
+    file: h5py.File, on_damage: Callable[[str], None] = _refuse
+) -> Iterator[tuple[str, h5py.Group]]:
     """Yield the file's groups in natural order. Opening all at once would take gigabytes."""
     check_format(file)
     if len(file) > MAX_VIDEOS:
@@ -85,11 +92,13 @@ def video_groups(file: h5py.File) -> Iterator[tuple[str, h5py.Group]]:
     for key in sorted(file, key=_natural):
         if isinstance(group := file.get(key), h5py.Group):
             yield key, group
+        elif group is None:
+            on_damage(f"{key}: is damaged, or a link to something missing")
 
 
 def read_video(key: str, group: h5py.Group) -> tuple[Video, str | None] | None:
     """Return the video and the path of its features, or None if the group holds something else."""
-    found = _arrays_in(group)
+    found = arrays_in(group)
     if not found and not key.rpartition("/")[2].lower().startswith("video"):
         return None
     for name, array in found.items():
@@ -131,7 +140,7 @@ def _features(file: h5py.File, path: Path, place: str) -> np.ndarray:
         return file[place][()]
 
 
-def _arrays_in(group: h5py.Group) -> dict[str, h5py.Dataset]:
+def arrays_in(group: h5py.Group) -> dict[str, h5py.Dataset]:
     found = {name.lower(): item for name, item in group.items() if isinstance(item, h5py.Dataset)}
     # Mr.HiSum has one summary, under another name.
     if "gt_summary" in found:
@@ -153,13 +162,11 @@ def save_dataset(dataset: Dataset, path: PathLike) -> None:
     """Write a new file that `load_dataset` and other eccv16 readers accept."""
     if Path(path).exists():
         raise InputError(f"{path}: already exists")
-    with replacing(path) as temporary, h5py.File(temporary, "w") as file:
-        file.attrs["format"] = FORMAT
-        file.attrs["synthetic"] = dataset.synthetic
-        if dataset.encoder:
-            file.attrs["encoder"] = dataset.encoder
-        for video in dataset:
-            write_video(file, video)
+    notes: dict[str, object] = {"format": FORMAT, "synthetic": dataset.synthetic}
+    notes |= {"encoder": dataset.encoder} if dataset.encoder else {}
+    videos = [partial(write_video, video=video) for video in dataset]
+    with replacing(path) as temporary:
+        safe_hdf5.write(temporary, [lambda file: file.attrs.update(notes), *videos])
 
 
 def write_video(file: h5py.File, video: Video) -> h5py.Group:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -13,7 +13,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from jaxsum import __version__
+from jaxsum import __version__, hosts
 from jaxsum.data import files
 from jaxsum.errors import InputError
 
@@ -98,6 +98,17 @@ class RunPlan:
     @contextmanager
     def held(self, parts: list[Path]) -> Iterator[bool]:
         """Claim the folder, and yield True. If it is read-only and has all `parts`, yield False."""
+        data = [self.content["data"][part] for part in self.identity]
+        hosts.require_same(
+            self.content | {"data": data}, "the hosts were given different data or options"
+        )
+        with ExitStack() as stack:
+            may_write = hosts.on_first(lambda: stack.enter_context(self._claimed(parts)))
+            hosts.require_same([p.exists() for p in parts], hosts.UNSHARED)
+            yield bool(hosts.gather(bool(may_write))[0])
+
+    @contextmanager
+    def _claimed(self, parts: list[Path]) -> Iterator[bool]:
         folder = self.path.parent
         # Asked before the claim, which must not touch a folder that holds something else.
         if self.is_stored() and not files.is_writable(folder) and all(map(Path.exists, parts)):
@@ -108,13 +119,11 @@ class RunPlan:
             yield True
 
     def start(self) -> None:
-        if not self.path.exists():
-            write_plan(self.path, self.content | {"versions": versions()})
+        def write() -> None:
+            if not self.path.exists():
+                write_record(self.path, self.content | {"versions": versions()}, indent=1)
 
-
-def write_plan(plan: Path, content: dict[str, Any]) -> None:
-    _make(plan.parent)
-    write_record(plan, content, indent=1)
+        hosts.on_first(write)
 
 
 def read_plan(plan: Path, newest: int) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import numpy as np
 from jaxsum.data import eccv16
 from jaxsum.data.dataset import Dataset, Video, numbers
 from jaxsum.data.files import PathLike
+from jaxsum.data.recipes import is_rated, recipe_for
 from jaxsum.data.splits import Split, split_entries, split_from
 from jaxsum.errors import InputError, located
 
@@ -68,7 +69,7 @@ class _Survey:
     remarks: dict[str, list[str]] = field(default_factory=dict)
 
     def add(self, key: str, group: h5py.Group) -> None:
-        arrays = eccv16._arrays_in(group)
+        arrays = eccv16.arrays_in(group)
         try:
             if not (read := eccv16.read_video(key, group)):
                 return
@@ -84,8 +85,6 @@ class _Survey:
             self.widths[key] = arrays["features"].shape[1]
 
     def _count(self, video: Video, given: dict[str, h5py.Dataset]) -> None:
-        from jaxsum.train.recipes import is_rated, recipe_for
-
         recipe = recipe_for(video)
         features, shots = video.features, video.change_points
         uses = {
@@ -158,25 +157,18 @@ class _Survey:
 
 
 def _survey(given: PathLike, several: bool, progress: Progress | None) -> _Survey:
-    name, path = eccv16._name_and_path(given)
+    name, path = eccv16.name_and_path(given)
     survey = _Survey(str(path), f"{name}/" if several else "")
     try:
         with eccv16.reading(path), h5py.File(path, "r") as file:
             if "encoder" in file.attrs:
                 survey.encoder = eccv16.as_text(file.attrs["encoder"])
             survey.synthetic = bool(file.attrs.get("synthetic", False))
-            others = set(file)
-            total = len(others)
-            for done, (key, group) in enumerate(eccv16.video_groups(file), 1):
-                others.remove(key)
+            groups = eccv16.video_groups(file, on_damage=survey.problems.append)
+            for done, (key, group) in enumerate(groups, 1):
                 survey.add(key, group)
                 if progress:
-                    progress(done, total, path.name)
-            survey.problems += [
-                f"{key}: is damaged, or a link to something missing"
-                for key in sorted(others)
-                if file.get(key) is None
-            ]
+                    progress(done, len(file), path.name)
     except InputError as error:
         survey.problems.append(str(error).removeprefix(f"{path}: "))
     return survey

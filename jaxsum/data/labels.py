@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxsum.arrays import min_max
 from jaxsum.data.files import PathLike, existing_file
 from jaxsum.data.label_files import SUFFIXES, read_file
 from jaxsum.data.label_tables import Annotation, Range, video_key
@@ -107,7 +108,7 @@ def label_arrays(
         return {"gtscore": (values > 0).mean(0, dtype=np.float32), "user_summary": frames > 0}
     mean = values.mean(0)
     arrays = {
-        "gtscore": ((mean - mean.min()) / (np.ptp(mean) or 1)).astype(np.float32),
+        "gtscore": min_max(mean, constant=0).astype(np.float32),
         "user_scores": values.astype(np.float32),
     }
     if change_points is not None:

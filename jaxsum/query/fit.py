@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from itertools import chain, product
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from jaxtyping import Array
 
 from jaxsum import machine
 from jaxsum.dpp.kernels import matmul
+from jaxsum.mapping import Devices, Program
 from jaxsum.query.objective import log_likelihood
 from jaxsum.query.references import Task
 from jaxsum.query.settings import Settings
@@ -22,7 +24,7 @@ from jaxsum.query.terms import Terms, make_terms
 # Summaries hold more shots than the rank, so only the diagonal keeps them possible.
 JITTER_FLOOR = 1e-4
 _STEPS = 100
-_RUNS_AT_ONCE = 64  # on an accelerator
+_RUNS_AT_ONCE = 64  # on each accelerator
 # A run ends when a step gains less than this, in nats for each picked shot.
 _TOLERANCE = 1e-4
 
@@ -101,20 +103,28 @@ def _fit_and_score(run: Run, held_out: Array, terms: Terms) -> Solved:
     return Solved(weights, jitter, diverged, jnp.where(diverged, -jnp.inf, scores))
 
 
-_alone = jax.jit(_fit_and_score)
-_together = jax.jit(jax.vmap(_fit_and_score, (0, 0, None)))
+@cache
+def _program(devices: int | None, each: int) -> Program:
+    return Program(_fit_and_score, (0, 0, None), Devices(devices), each)
 
 
 class Fitter:
     """Fits any of `layers` on any set of the tasks, all with one compiled program."""
 
-    def __init__(self, layers: Sequence[str], tasks: Sequence[Task], settings: Settings) -> None:
+    def __init__(
+        self,
+        layers: Sequence[str],
+        tasks: Sequence[Task],
+        settings: Settings,
+        devices: int | None = None,
+    ) -> None:
         self.layers, self.count, self.settings = list(layers), len(tasks), settings
         self.together = machine.fastest_mapping() == "vmap"
         # On a CPU, a block must fit in the cache; an accelerator needs large ones to keep busy.
         block = 4096 if self.together else 128
         terms, self.counts = make_terms(layers, tasks, settings.segment, block)
-        self.terms = jax.device_put(terms)
+        self.count_of_devices, self.devices = devices, Devices(devices)
+        self.terms = self.devices.put(terms)
         self.grid = list(product(settings.penalties, range(settings.restarts)))
 
     def parts(self, layer: str, videos: Videos) -> np.ndarray:
@@ -138,15 +148,18 @@ class Fitter:
         return Run(parts, *(np.asarray(x, np.float32) for x in numbers))
 
     def _map(self, jobs: list[tuple[Run, np.ndarray]], tick: Callable[[], None]) -> list[Solved]:
-        def fit(group: list[tuple[Run, np.ndarray]]) -> Iterable[Solved]:
-            if not self.together:
-                return [jax.device_get(_alone(*group[0], self.terms))]
-            stacked = jax.tree.map(lambda *x: np.stack(x), *group)
-            return map(Solved, *jax.device_get(_together(*stacked, self.terms)))
+        if not jobs:
+            return []
+        each = min(-(-len(jobs) // len(self.devices)), _RUNS_AT_ONCE) if self.together else 1
+        program, size = _program(self.count_of_devices, each), each * len(self.devices)
 
-        size = _RUNS_AT_ONCE if self.together else 1
+        def fit(group: list[tuple[Run, np.ndarray]]) -> Iterable[Solved]:
+            stacked = jax.tree.map(lambda *x: np.stack(x), *group, *group[:1] * (size - len(group)))
+            solved = self.devices.get(program(*stacked, self.terms))
+            return map(Solved, *(part[: len(group)] for part in solved))
+
         groups = [jobs[first : first + size] for first in range(0, len(jobs), size)]
-        pool, results = ThreadPoolExecutor(1 if self.together else machine.threads()), []
+        pool, results = ThreadPoolExecutor(machine.threads() if size == 1 else 1), []
         try:
             for result in chain.from_iterable(pool.map(fit, groups)):
                 results.append(result)

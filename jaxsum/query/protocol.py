@@ -16,7 +16,10 @@ from jaxsum.query.settings import LAYERS
 
 @machine.compile_cache()
 def complete(
-    run: QueryRun, dataset: QueryDataset, progress: Callable[[int, int], None] | None
+    run: QueryRun,
+    dataset: QueryDataset,
+    devices: int | None,
+    progress: Callable[[int, int], None] | None,
 ) -> None:
     """Add each method that the run still lacks."""
     settings, keys = run.settings, [video.key for video in dataset.videos]
@@ -34,7 +37,7 @@ def complete(
     # Finished methods' layers are kept too, so that a resumed run compiles the same program.
     layers = [layer for method in settings.methods for layer in LAYERS.get(method, ())]
     fits = sum(len(LAYERS.get(method, ())) for method in todo)
-    fitter = Fitter(layers, training, settings) if fits else None
+    fitter = Fitter(layers, training, settings, devices) if fits else None
     total = len(todo) * (len(folds) + 1 + len(keys)) + (fits * fitter.runs(folds) if fitter else 0)
     done = count(1)
 

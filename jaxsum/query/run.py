@@ -4,11 +4,13 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from jaxsum import hosts
 from jaxsum.data import folders
 from jaxsum.data.dataset import digest
 from jaxsum.data.files import PathLike, to_json, write_json
@@ -130,10 +132,10 @@ class QueryRun:
             yield
             return
         with self._plan(self.folder).held([*self._records(self.folder).values()]) as may_write:
-            self._read_outcomes(self.folder)
+            hosts.together(partial(self._read_outcomes, self.folder))
             yield
             if may_write:
-                write_json(self.folder / "results.json", self.summary())
+                hosts.on_first(partial(write_json, self.folder / "results.json", self.summary()))
 
     def _read_outcomes(self, folder: Path) -> None:
         for method, path in self._records(folder).items():
@@ -163,12 +165,14 @@ class QueryRun:
     def add(self, method: str, outcome: Outcome) -> None:
         self.outcomes[method] = outcome
         if self.folder is not None:
-            flat = {f"{n}/{k}": v for n, own in enumerate(outcome.arrays) for k, v in own.items()}
-            path = self._records(self.folder)[method]
-            folders.write_arrays(path.with_suffix(".safetensors"), flat)
-            # Written last, this marks the method as finished.
-            record = {"videos": outcome.videos, "raw": outcome.raw}
-            folders.write_record(path, record | _hashes(flat))
+            hosts.on_first(partial(_save, self._records(self.folder)[method], outcome))
+
+
+def _save(path: Path, outcome: Outcome) -> None:
+    flat = {f"{n}/{k}": v for n, own in enumerate(outcome.arrays) for k, v in own.items()}
+    folders.write_arrays(path.with_suffix(".safetensors"), flat)
+    # Written last, this marks the method as finished.
+    folders.write_record(path, {"videos": outcome.videos, "raw": outcome.raw} | _hashes(flat))
 
 
 def _hashes(arrays: dict[str, np.ndarray]) -> dict[str, str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from jaxsum.data.files import PathLike
 from jaxsum.errors import located
+from jaxsum.options import check_devices
 from jaxsum.query.dataset import QueryDataset
 from jaxsum.query.features import simulate_detectors
 from jaxsum.query.load import load_dataset
@@ -16,6 +17,7 @@ from jaxsum.query.settings import Settings
 def train_query(
     dataset: QueryDataset | PathLike,
     *,
+    devices: int | None = None,
     out: PathLike | None = None,
     progress: Callable[[int, int], None] | None = None,
     **options: Any,
@@ -24,8 +26,10 @@ def train_query(
 
     `options` are the fields of `Settings`. A dataset without concept scores gets simulated ones.
     With `out`, each method is saved as it ends, and the same call resumes an unfinished run.
+    The DPPs' fitting runs are shared among `devices` of each host's devices, or all of them.
     """
     settings = Settings(**options)
+    check_devices(devices)
     dataset = dataset if isinstance(dataset, QueryDataset) else load_dataset(dataset)
     with located(dataset.name):
         settings.fit_to(dataset)
@@ -36,5 +40,5 @@ def train_query(
         if len(run.outcomes) < len(settings.methods):
             from jaxsum.query.protocol import complete
 
-            complete(run, dataset, progress)
+            complete(run, dataset, devices, progress)
     return run

@@ -1,11 +1,14 @@
 """`jaxsum.audit`: check the input, run the audit and write its report."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from jaxsum import hosts
 from jaxsum.data import Dataset
 from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.data.files import PathLike
+from jaxsum.options import check_devices
 from jaxsum.train.audit import folder, limits
 from jaxsum.train.audit.plan import make_plan
 from jaxsum.train.audit.run import Progress, run_audit
@@ -24,6 +27,7 @@ def audit(
     perturbations: bool = True,
     recipe: str = "auto",
     seed: int = 0,
+    devices: int | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Measure whether the order of steps helps to predict a dataset's labels.
@@ -38,6 +42,7 @@ def audit(
       hidden: the model's width.
       perturbations: whether to try the paper's five. The verdict does not depend on them.
       recipe: "tvsum", "summe" or "gtscore"; by default each video's labels decide.
+      devices: how many of each host's devices share the folds; all by default.
       progress: called with the finished and the total epochs, summed over arms and folds.
 
     Returns:
@@ -48,6 +53,7 @@ def audit(
       InputError: before any training, if the data, options or folder are wrong; or after it,
         if every fold diverged.
     """
+    check_devices(devices)
     if not isinstance(dataset, Dataset):
         limits.check_files(dataset if isinstance(dataset, list | tuple) else [dataset])
     plan = make_plan(
@@ -55,10 +61,10 @@ def audit(
     )
     out = None if out is None else Path(out)
     with folder.resumed(out, plan) as (records, writable):
-        summary = run_audit(plan, records, writable, progress) | {"out": out and str(out)}
+        summary = run_audit(plan, records, writable, devices, progress) | {"out": out and str(out)}
         if writable is not None:
             from jaxsum.report.audit_page import write_report
 
             folder.save_results(writable, summary)
-            write_report(writable / REPORT, summary, plan.dataset)
+            hosts.on_first(partial(write_report, writable / REPORT, summary, plan.dataset))
     return summary

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from matplotlib.image import imsave
 
+from jaxsum.arrays import min_max
 from jaxsum.data import Dataset, Video
 from jaxsum.data.files import PathLike
 from jaxsum.report import audit_text
 from jaxsum.report.page import write_html
-from jaxsum.train.recipes import min_max
 
 _ROWS = 200
 _PIXELS = 192

@@ -7,8 +7,8 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from jaxsum.data.recipes import DESCRIPTIONS
 from jaxsum.train.audit.plan import VERDICT_ARMS
-from jaxsum.train.recipes import DESCRIPTIONS
 
 ANSWERS = {True: "yes", False: "no", None: "undecided"}
 ARMS = {

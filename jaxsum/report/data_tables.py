@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.text import Text
 
-from jaxsum.train.recipes import DESCRIPTIONS
+from jaxsum.data.recipes import DESCRIPTIONS
 
 # Each use, with what a video needs for it.
 _USES = {

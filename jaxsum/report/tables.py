@@ -8,8 +8,8 @@ from rich.table import Table
 from rich.text import Text
 
 from jaxsum.data import Scores
+from jaxsum.data.recipes import DESCRIPTIONS
 from jaxsum.train.evaluate import METRICS
-from jaxsum.train.recipes import DESCRIPTIONS
 from jaxsum.train.settings import CLOSED_FORM, LOSSES
 
 _HEADINGS = dict(zip(METRICS, ("tau", "rho", "F-score"), strict=True))

@@ -10,12 +10,12 @@ from scipy.stats import rankdata
 from threadpoolctl import threadpool_limits
 
 from jaxsum import machine
-from jaxsum.data import Dataset
+from jaxsum.data import Dataset, recipes
 from jaxsum.data.dataset import MAX_HELD_BYTES
 from jaxsum.models.ridge import narrowing, normal_equations, solve_ridge
 from jaxsum.models.steps import standardised
 from jaxsum.models.views import Arrays, Seen
-from jaxsum.train import candidates, recipes
+from jaxsum.train import candidates
 from jaxsum.train.candidates import Candidate
 from jaxsum.train.settings import Settings
 from jaxsum.train.trainer import Outcome, Run

@@ -9,12 +9,11 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jaxsum import hosts
 from jaxsum.data import Dataset
 from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.data.files import PathLike
 from jaxsum.errors import InputError, located
-from jaxsum.options import choose, within
+from jaxsum.options import check_devices, choose, within
 from jaxsum.train import folder
 from jaxsum.train.job import MAX_RUNS, Job, SplitLike, checked_job
 from jaxsum.train.results import DataInfo, Result
@@ -151,8 +150,7 @@ def sweep(
 
 
 def _checked_mapping(mapping: str, devices: int | None) -> str:
-    if devices is not None:
-        within("devices", devices, 1, 10_000)
+    check_devices(devices)
     return choose("mapping", mapping, MAPPINGS)
 
 
@@ -164,14 +162,9 @@ def _run(
     progress: Callable[[int, int], None] | None,
 ) -> list[Result]:
     data = DataInfo.of(dataset)
-    hosts.require_same(
-        [(job.settings, job.splits, job.out is None, data.features, data.labels) for job in jobs]
-        + [mapping, devices],
-        "the hosts were given different data or options",
-    )
     with ExitStack() as claims:
         for job in jobs:
-            hosts.on_first(partial(claims.enter_context, folder.held(job, data)))
+            claims.enter_context(folder.held(job, data))
 
         # Only now, so that no error has to wait for JAX.
         from jaxsum.train.fit import fit

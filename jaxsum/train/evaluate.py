@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxsum import shots
-from jaxsum.data import Scores, Video, read_scores
+from jaxsum.data import Scores, Video, read_scores, recipes
 from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.data.files import PathLike
 from jaxsum.errors import InputError
 from jaxsum.options import choose
-from jaxsum.train import recipes
 from jaxsum.train.settings import RECIPES
 
 METRICS = ("kendall", "spearman", "f_score")
@@ -131,8 +130,8 @@ def evaluate(
         as_dataset(dataset),
     )
     recipe = choose("recipe", recipe, RECIPES)
-    recipes.check_recipe(dataset, recipe)
     keys = dataset.match(list(given.scores))
+    recipes.check_recipe(dataset, recipe, keys.values())
     if not keys or len(set(keys.values())) < len(keys):
         raise InputError("expected one list of scores for each video")
     checked = {key: _checked(dataset[key], given.scores[written]) for written, key in keys.items()}

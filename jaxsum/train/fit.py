@@ -13,13 +13,13 @@ import numpy as np
 from flax import linen as nn
 
 from jaxsum import hosts, machine
-from jaxsum.data import Dataset, Split
+from jaxsum.data import Dataset, Split, recipes
 from jaxsum.errors import InputError
+from jaxsum.mapping import Devices
 from jaxsum.perturb import compose
-from jaxsum.train import builtin, folder, recipes
+from jaxsum.train import builtin, folder
 from jaxsum.train.evaluate import baselines, measure
 from jaxsum.train.job import Job
-from jaxsum.train.mapping import Devices
 from jaxsum.train.optimize import paper_optimizer
 from jaxsum.train.programs import Programs
 from jaxsum.train.results import DataInfo, Fold, Result
@@ -131,9 +131,6 @@ def fit(
         jobs = [job._replace(settings=replace(job.settings, precision=fastest)) for job in jobs]
     folds = hosts.together(lambda: [folder.stored_folds(job, data) for job in jobs])
     finished = [folder.is_finished(job) for job in jobs]
-    hosts.require_same(
-        (finished, [list(own) for own in folds]), "to resume, all hosts must share the run folder"
-    )
     seconds = _train(jobs, folds, dataset, data, mapping, devices, progress)
 
     @cache
@@ -184,7 +181,7 @@ def _train(
     compiled = time.perf_counter()
     # Only now, so that a module or loss that fails to trace leaves no folder behind.
     for job in jobs:
-        hosts.on_first(partial(folder.start, job, data))
+        folder.start(job, data)
     count = counter(progress, len(todo) * settings.epochs)
     with closing(trainer.fit([run for *_, run in todo], count)) as outcomes:
         for number, outcome in outcomes:

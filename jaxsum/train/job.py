@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from jaxsum.data import Dataset, Split, k_fold, read_splits
 from jaxsum.data.files import PathLike
+from jaxsum.data.recipes import check_recipe
 from jaxsum.data.splits import parse_split
 from jaxsum.errors import InputError, located
 from jaxsum.options import PRECISIONS, choose, within
 from jaxsum.train import settings as options
-from jaxsum.train.recipes import check_recipe
 from jaxsum.train.settings import CUSTOM, Settings, parse_perturbation
 
 if TYPE_CHECKING:
@@ -120,8 +120,8 @@ def checked_job(
     dataset = load()
     dataset.require("features", "for training")
     dataset.require("gtscore", "for training")
-    check_recipe(dataset, settings.recipe)
     chosen = _splits(dataset, splits, folds, repeats, settings)
+    check_recipe(dataset, settings.recipe, (key for split in chosen for key in split.test))
     trained = dict.fromkeys(key for split in chosen for key in split.train)
     for text in settings.perturb:
         if text.startswith(options.SHOT_PERTURBATIONS):

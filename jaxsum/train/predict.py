@@ -116,8 +116,8 @@ def _network_totals(
     import jax
 
     from jaxsum import machine
+    from jaxsum.mapping import Devices
     from jaxsum.train import builtin
-    from jaxsum.train.mapping import Devices
     from jaxsum.train.schedule import Schedule
     from jaxsum.train.scoring import score_videos, scoring_program
     from jaxsum.train.source import source_for

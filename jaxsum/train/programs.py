@@ -7,8 +7,8 @@ import numpy as np
 
 from jaxsum import hosts, machine
 from jaxsum.errors import InputError
+from jaxsum.mapping import Devices, Program
 from jaxsum.train import step
-from jaxsum.train.mapping import Devices, Program
 from jaxsum.train.schedule import Block, Schedule
 from jaxsum.train.scoring import scoring_program
 from jaxsum.train.source import TABLE_AND_BLOCK, Source, Table
@@ -28,6 +28,7 @@ class Programs:
     ) -> None:
         self.learner, self.schedule, self.source, self.devices = learner, schedule, source, devices
         together = (machine.fastest_mapping() if mapping == "auto" else mapping) == "vmap"
+        hosts.require_same(together, "the hosts differ in --mapping")
         share = -(-runs // len(devices))
         each = share if together else 1
         # In MiB, since hosts exchange 32-bit numbers.

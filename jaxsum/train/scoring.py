@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from flax import linen as nn
 
+from jaxsum.mapping import Devices, Program
 from jaxsum.train import step
-from jaxsum.train.mapping import Devices, Program
 from jaxsum.train.schedule import Schedule
 from jaxsum.train.source import TABLE_AND_BLOCK, Source
 

@@ -6,9 +6,10 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from jaxsum import machine
+from jaxsum.arrays import min_max
 from jaxsum.data import Dataset
-from jaxsum.train.mapping import Devices
-from jaxsum.train.recipes import min_max, recipe_for, references
+from jaxsum.data.recipes import recipe_for, references
+from jaxsum.mapping import Devices
 from jaxsum.train.schedule import Block
 
 # Which parts of a table and a block have a leading axis of runs.

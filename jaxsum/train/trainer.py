@@ -11,10 +11,10 @@ import jax
 import numpy as np
 
 from jaxsum import hosts
+from jaxsum.data.recipes import mean_correlation
 from jaxsum.train import checkpoints, step
 from jaxsum.train.checkpoints import Checkpoint
 from jaxsum.train.programs import Programs
-from jaxsum.train.recipes import mean_correlation
 from jaxsum.train.schedule import Schedule
 from jaxsum.train.scoring import Scored, score_videos
 
@@ -81,7 +81,7 @@ class Trainer:
             return fresh
         fresh = self._on_host(fresh)
         saved = hosts.together(lambda: checkpoints.restored(fresh, paths))
-        hosts.require_same(saved.done.tolist(), "to resume, all hosts must share the run folder")
+        hosts.require_same(saved.done.tolist(), hosts.UNSHARED)
         # Copied, since the device may otherwise borrow the host's memory, which is then donated.
         state = jax.tree.map(lambda x: x.copy(), self.devices.put(saved.state, 0))
         return saved._replace(state=state)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxsum.arrays import unit_rows
+from jaxsum.arrays import min_max, unit_rows
 from jaxsum.dpp import LowRank, sequence_map
 from jaxsum.video.concepts import MATCH
 from jaxsum.video.coverage import coverage_order
@@ -44,7 +44,7 @@ def select(
     if pieces.seconds.sum() <= budget + _ROUNDING:
         return np.ones(len(pieces), bool)
     if importance is not None:
-        importance = (importance - importance.min()) / (np.ptp(importance) or 1)
+        importance = min_max(importance, constant=0)
     chooser = _Chooser(unit_rows(features).astype(np.float32), pieces, importance, learned)
     shows = scores >= MATCH
     matches = shows.sum(axis=1) > 0

@@ -64,7 +64,10 @@ def test_orders_stay_within_videos_and_reach_the_batches(small):
         assert sorted(rows) == list(range(len(owner))) and (owner[rows] == owner).all()
     assert (draws[1] != draws[2]).mean() > 0.8
 
-    schedule, first = orders.Reordered(Schedule(lengths), draws[0], draws[1:]), [np.array([0])]
+    schedule, first = (
+        orders.Reordered(Schedule(lengths), draws[0], draws.__getitem__),
+        [np.array([0])],
+    )
     for blocks, rows in (
         (schedule.scoring(first), draws[0]),
         (schedule.training(first, [(0,)], 2), draws[2]),

@@ -151,3 +151,16 @@ def test_the_sample_is_seeded():
 def test_repeated_keys_are_refused():
     with pytest.raises(InputError, match="two videos have the key a"):
         Dataset([Video("a", **arrays()), Video("a", **arrays())])
+
+
+def test_a_dangling_link_and_a_newer_format_are_refused(small, tmp_path):
+    save_dataset(small, path := tmp_path / "data.h5")
+    with h5py.File(path, "r+") as file:
+        assert file.attrs["format"] == 1
+        file["video_11"] = h5py.ExternalLink("gone.h5", "video_1")
+    with pytest.raises(InputError, match=r"data.h5: video_11: is damaged, or a link"):
+        load_dataset(path)
+    with h5py.File(path, "r+") as file:
+        file.attrs["format"] = 2
+    with pytest.raises(InputError, match=r"data.h5: has format 2"):
+        load_dataset(path)

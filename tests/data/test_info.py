@@ -54,7 +54,9 @@ def test_every_fault_is_listed(jaxsum, write_h5):
         "video_5: features are 4096 wide",
     ]
     problems = json.loads(out)["files"][0]["problems"]
-    assert [text[: len(start)] for text, start in zip(problems, starts, strict=True)] == starts
+    assert [
+        text[: len(start)] for text, start in zip(sorted(problems), sorted(starts), strict=True)
+    ] == sorted(starts)
     assert all(start in jaxsum("data info a.h5")[1] for start in starts)
 
 

@@ -6,9 +6,9 @@ import scipy.stats
 
 import jaxsum
 from jaxsum.data import Dataset, Video
+from jaxsum.data.recipes import recipe_for
 from jaxsum.shots import knapsack_summary
 from jaxsum.train.evaluate import baselines
-from jaxsum.train.recipes import recipe_for
 
 
 @pytest.mark.parametrize("recipe", ["tvsum", "summe", "gtscore"])

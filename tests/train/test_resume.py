@@ -7,10 +7,11 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import jax
 import pytest
 
 import jaxsum
-from jaxsum import InputError
+from jaxsum import InputError, machine
 from jaxsum.train import trainer
 
 OPTIONS = {"folds": 3, "repeats": 1, "epochs": 4, "hidden": 16, "precision": "float32"}
@@ -131,3 +132,18 @@ def test_damaged_weights_are_named_and_can_be_redone(small, unbroken, tmp_path):
     path.with_suffix(".json").unlink()
     train(small, out=tmp_path)
     assert contents(tmp_path) == unbroken
+
+
+def test_a_compile_cache_cut_short_mends_itself(tmp_path, monkeypatch, recwarn):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+
+    def compile_anew():
+        with machine.compile_cache():
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+            assert jax.jit(lambda x: x + 1)(1) == 2
+        return list(tmp_path.rglob("jit__lambda*"))
+
+    (entry,) = compile_anew()
+    entry.write_bytes(entry.read_bytes()[:50])
+    assert compile_anew() == [entry] and entry.stat().st_size > 50
+    assert not recwarn.list

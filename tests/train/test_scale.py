@@ -192,6 +192,35 @@ def test_two_hosts_finish_one_devices_run(small, alone, file, tmp_path, monkeypa
     assert_same(jaxsum.load_run(tmp_path), alone)
 
 
+def test_two_hosts_audit_as_one_device_does(small, file, tmp_path):
+    options = {"folds": 3, "repeats": 1, "epochs": 2, "hidden": 8}
+    expected = jaxsum.audit(small, perturbations=False, **options)
+    words = [f"--{name}={value}" for name, value in options.items()]
+    for printed, errors, status in two_hosts(
+        1, "audit", file, *words, "--no-perturbations", "--out", tmp_path
+    ):
+        assert status == 0, errors
+        assert json.loads(printed)["effect"] == pytest.approx(expected["effect"], abs=2e-3)
+    assert (tmp_path / "report.html").exists()
+
+
+def test_two_hosts_fit_queries_as_one_device_does(tmp_path):
+    options = {"methods": "dpp", "queries": 3, "penalties": [0.1, 1], "restarts": 1, "folds": 3}
+    expected = jaxsum.train_query(jaxsum.query.sample_dataset(), **options).model("dpp").arrays
+    words = (
+        "--method=dpp",
+        "--queries=3",
+        "--penalty=0.1",
+        "--penalty=1",
+        "--restarts=1",
+        "--folds=3",
+    )
+    for _, errors, status in two_hosts(1, "train-query", *words, "--out", tmp_path):
+        assert status == 0, errors
+    found = jaxsum.query.load_run(tmp_path).model("dpp").arrays
+    jax.tree.map(partial(np.testing.assert_allclose, atol=1e-4), found, expected)
+
+
 def test_hosts_that_disagree_all_say_so(file, tmp_path):
     words = "train", file, "--out", tmp_path / "run"
     for _, errors, status in two_hosts(1, *words, second=["--seed=1"]):

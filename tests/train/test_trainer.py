@@ -7,8 +7,8 @@ import torch
 from flax import linen as nn
 
 import jaxsum
+from jaxsum.mapping import Devices
 from jaxsum.train.fit import runs_for
-from jaxsum.train.mapping import Devices
 from jaxsum.train.programs import Programs
 from jaxsum.train.schedule import Schedule
 from jaxsum.train.source import Resident

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from functools import cache, partial
 from typing import Any
 
 import jax.numpy as jnp
@@ -9,15 +10,15 @@ import numpy as np
 import optax
 from jaxtyping import Array
 
+from jaxsum.data.recipes import mean_correlation
+from jaxsum.mapping import Devices
 from jaxsum.models.temporal import TemporalScorer
 from jaxsum.train.audit import controls
 from jaxsum.train.audit.inputs import model_inputs
 from jaxsum.train.audit.orders import Reordered, draw_rows
 from jaxsum.train.audit.plan import BLIND, ORDERED, SHUFFLED, SMOOTHED, Plan, own_order
 from jaxsum.train.fit import runs_for
-from jaxsum.train.mapping import Devices
 from jaxsum.train.programs import Programs
-from jaxsum.train.recipes import mean_correlation
 from jaxsum.train.schedule import Schedule
 from jaxsum.train.source import Resident
 from jaxsum.train.step import Learner, Variables
@@ -50,11 +51,10 @@ class Arms:
         plan, settings = self.plan, self.plan.settings
         trainer = self._trainer(arm != BLIND)
         order = ORDERED if arm == BLIND else arm
-        epochs = range(1, settings.epochs + 1)
         trainer.schedule = Reordered(
             self.plain,
             self.held_out[own_order(arm)],
-            [draw_rows(plan.dataset, order, settings.seed, epoch) for epoch in epochs],
+            cache(partial(draw_rows, plan.dataset, order, settings.seed)),
         )
         taus = {name: np.zeros((settings.repeats, len(plan.dataset))) for name in plan.columns(arm)}
         tested = [name for name in taus if name != SMOOTHED]

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from jaxsum.data import Video
-from jaxsum.train import recipes
+from jaxsum.arrays import min_max
+from jaxsum.data import Video, recipes
 from jaxsum.train.audit.plan import Plan
 
 # Standard deviations in steps; 0 leaves the scores as they are.
@@ -44,7 +44,7 @@ def label_profile(videos: Iterable[Video]) -> np.ndarray:
     """Return the mean scaled label in each twentieth of a video."""
 
     def profile(video: Video) -> np.ndarray:
-        total = np.r_[0, np.cumsum(recipes.min_max(np.asarray(video.gtscore, float)))]
+        total = np.r_[0, np.cumsum(min_max(np.asarray(video.gtscore, float)))]
         edges = np.linspace(0, video.steps, _BINS + 1)
         return np.diff(np.interp(edges, np.arange(video.steps + 1), total)) / edges[1]
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxsum.data import Video
+from jaxsum.data.recipes import recipes_used
 from jaxsum.train.audit.controls import position_taus
 from jaxsum.train.audit.divergence import diverged_folds, without_folds
 from jaxsum.train.audit.folder import Records
@@ -22,7 +23,6 @@ from jaxsum.train.audit.plan import (
 )
 from jaxsum.train.audit.verdict import THRESHOLD, by_video, contrast, interval
 from jaxsum.train.evaluate import baselines
-from jaxsum.train.recipes import recipes_used
 
 _PER_VIDEO = (ORDERED, SHUFFLED, SMOOTHED, BLIND, "position")
 

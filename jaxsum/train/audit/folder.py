@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxsum import hosts
 from jaxsum.data import folders
 from jaxsum.data.files import write_json
 from jaxsum.train.audit.plan import Plan
@@ -35,7 +36,9 @@ def resumed(folder: Path | None, plan: Plan) -> Iterator[tuple[Records, Path | N
     paths = {arm: _arm_file(folder, arm) for arm in plan.arms}
     with stored.held([*paths.values()]) as may_write:
         stored.start()
-        records = {arm: _read_arm(path, arm, plan) for arm, path in paths.items() if path.exists()}
+        records = hosts.together(
+            lambda: {arm: _read_arm(p, arm, plan) for arm, p in paths.items() if p.exists()}
+        )
         yield records, folder if may_write else None
 
 
@@ -44,7 +47,7 @@ def _arm_file(folder: Path, arm: str) -> Path:
 
 
 def save_arm(folder: Path, arm: str, record: dict[str, Any]) -> None:
-    folders.write_record(_arm_file(folder, arm), record)
+    hosts.on_first(lambda: folders.write_record(_arm_file(folder, arm), record))
 
 
 def _read_arm(path: Path, arm: str, plan: Plan) -> dict[str, Any]:
@@ -59,4 +62,4 @@ def _read_arm(path: Path, arm: str, plan: Plan) -> dict[str, Any]:
 
 
 def save_results(folder: Path, summary: dict[str, Any]) -> None:
-    write_json(folder / "results.json", summary)
+    hosts.on_first(lambda: write_json(folder / "results.json", summary))

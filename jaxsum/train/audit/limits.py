@@ -23,7 +23,7 @@ def _at_most(limit: int, found: int, what: str) -> None:
 def check_files(paths: Iterable[PathLike]) -> None:
     """Refuse files with too many features before they are loaded, which reads every one."""
     size = 0
-    for _, path in map(eccv16._name_and_path, paths):
+    for _, path in map(eccv16.name_and_path, paths):
         with eccv16.reading(path), h5py.File(path, "r") as file:
             for _, group in eccv16.video_groups(file):
                 size += 4 * (getattr(group.get("features"), "size", 0) or 0)

@@ -1,6 +1,6 @@
 """Reordering videos by row numbers on the host, so that all arms share one compiled trainer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import numpy as np
@@ -36,11 +36,11 @@ def draw_rows(dataset: Dataset, order: str, seed: int, draw: int) -> np.ndarray:
 class Reordered(Schedule):
     """The usual schedule, with rows taken through permutations from `draw_rows`.
 
-    `held_out` serves for scoring, and `by_epoch[n]` for training in epoch n + 1.
+    `held_out` serves for scoring, and `by_epoch(n)` for training in epoch n.
     """
 
     def __init__(
-        self, plain: Schedule, held_out: np.ndarray, by_epoch: Sequence[np.ndarray] = ()
+        self, plain: Schedule, held_out: np.ndarray, by_epoch: Callable | None = None
     ) -> None:
         vars(self).update(vars(plain))
         self.held_out, self.by_epoch = held_out, by_epoch
@@ -52,7 +52,8 @@ class Reordered(Schedule):
         epoch: int,
         limit: int | None = None,
     ) -> Iterator[Block]:
-        return _through(self.by_epoch[epoch - 1], super().training(videos, seeds, epoch, limit))
+        assert self.by_epoch is not None
+        return _through(self.by_epoch(epoch), super().training(videos, seeds, epoch, limit))
 
     def scoring(self, videos: Sequence[np.ndarray], limit: int | None = None) -> Iterator[Block]:
         return _through(self.held_out, super().scoring(videos, limit))

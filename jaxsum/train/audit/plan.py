@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from jaxsum.data import Dataset, Split, k_fold
+from jaxsum.data import Dataset, Split, k_fold, recipes
 from jaxsum.errors import InputError, located
 from jaxsum.options import choose, within
-from jaxsum.train import recipes
 from jaxsum.train.audit.limits import check_size
 from jaxsum.train.settings import PERTURBATIONS, RECIPES, SHOT_PERTURBATIONS
 

@@ -11,7 +11,11 @@ Progress = Callable[[int, int], None]
 
 
 def run_audit(
-    plan: Plan, records: folder.Records, out: Path | None, progress: Progress | None
+    plan: Plan,
+    records: folder.Records,
+    out: Path | None,
+    devices: int | None,
+    progress: Progress | None,
 ) -> dict[str, Any]:
     """Add the missing arms to `records`, saving each in `out`, and return the findings."""
     from jaxsum.machine import compile_cache
@@ -22,7 +26,7 @@ def run_audit(
     with compile_cache():
         if todo := [arm for arm in plan.arms if arm not in records]:
             count = counter(progress, len(todo) * len(plan.splits) * plan.settings.epochs)
-            arms = Arms(plan)
+            arms = Arms(plan, devices)
             for arm in todo:
                 records[arm] = arms.run(arm, count)
                 if out is not None:

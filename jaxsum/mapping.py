@@ -28,6 +28,7 @@ class Devices:
 
     def __init__(self, count: int | None = None, runs: int | None = None) -> None:
         local = jax.local_device_count()
+        hosts.require_same((count, local), "the hosts differ in their devices, or in --devices")
         if count is not None and count > local:
             raise InputError(f"{count} devices were asked for, but JAX finds {local} on this host")
         if runs is not None:

@@ -4,21 +4,26 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from jaxsum.data import Dataset, Video
+from jaxsum.arrays import min_max
+from jaxsum.data.dataset import Dataset, Video
 
+_HOW_TO_GET = (
+    "add the annotators' scores with `jaxsum data import DATA.h5 ydata-tvsum50.mat -o NEW.h5`; "
+    "`jaxsum data get tvsum` downloads that file"
+)
 DESCRIPTIONS = {
     "tvsum": "tau and rho against each annotator's scores, averaged; mean F-score",
     "summe": "tau and rho against the mean of the annotators' summaries; best F-score",
     "gtscore": "tau and rho against gtscore, which is not comparable with published TVSum "
-    "figures (for those, add the annotators' scores with `jaxsum data import DATA.h5 "
-    "ydata-tvsum50.mat -o NEW.h5`; `jaxsum data get tvsum` downloads that file); mean F-score",
+    f"figures (for those, {_HOW_TO_GET}); mean F-score",
 }
 _NEEDS = {"tvsum": "user_scores", "summe": "user_summary", "gtscore": "gtscore"}
 
 
-def check_recipe(dataset: Dataset, recipe: str) -> None:
+def check_recipe(dataset: Dataset, recipe: str, tested: Iterable[str] | None = None) -> None:
     if recipe != "auto":
-        dataset.require(_NEEDS[recipe], f"for the {recipe} recipe")
+        remedy = f"; {_HOW_TO_GET}" if recipe == "tvsum" else ""
+        dataset.require(_NEEDS[recipe], f"for the {recipe} recipe{remedy}", tested)
 
 
 def recipe_for(video: Video, recipe: str = "auto") -> str | None:
@@ -54,12 +59,6 @@ def references(video: Video, recipe: str | None) -> np.ndarray:
         return video.gtscore[None]
     ratings = annotations(video, recipe)
     return ratings.sum(axis=0, keepdims=True) if recipe == "summe" else ratings
-
-
-def min_max(values: np.ndarray) -> np.ndarray:
-    """Scale to [0, 1]. Constant values rank nothing, and become 0.5."""
-    spread = np.ptp(values)
-    return (values - values.min()) / spread if spread > 0 else np.full_like(values, 0.5)
 
 
 def is_rated(video: Video, recipe: str | None) -> bool:
