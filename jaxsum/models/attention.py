@@ -22,7 +22,7 @@ class Attention(nn.Module):
       scale: multiplies the logits.
       transposed: mix by AᵀV, as VASNet does, rather than AV.
       position_base: if set, PGL-SUM's sinusoid table of this base is added to the logits.
-      chunk: longer sequences go this many queries at a time, so memory is linear in length.
+      chunk: longer sequences go a few queries at a time, in about twice the memory of this one.
     """
 
     heads: int
@@ -79,7 +79,7 @@ class Attention(nn.Module):
         if steps <= self.chunk:
             return attend(0, q, v, key)
 
-        count = -(-steps // self.chunk)
+        count = -(-steps // min(self.chunk, max(2 * self.chunk**2 // steps, 1)))
         rows = -(-steps // count)
         padding = [(0, 0)] * (q.ndim - 2) + [(0, count * rows - steps), (0, 0)]
         padded_q, padded_v = jnp.pad(q, padding), jnp.pad(v, padding)

@@ -11,6 +11,8 @@ from jaxsum.data import Scores, Video, read_scores, recipes
 from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.data.files import PathLike
 from jaxsum.errors import InputError
+from jaxsum.metrics import f_score
+from jaxsum.metrics.ratings import correlations
 from jaxsum.options import choose
 from jaxsum.train.settings import RECIPES
 
@@ -26,19 +28,6 @@ def mean_metrics(rows: Iterable[Mapping[str, Any]]) -> Metrics:
     return {name: float(np.mean(values)) if values else None for name, values in found.items()}
 
 
-def _correlations(a: np.ndarray, b: np.ndarray) -> dict[str, np.ndarray]:
-    from jaxsum.metrics import kendall_tau, spearman_rho
-
-    # Both start before either is waited for.
-    tau, rho = kendall_tau(a, b), spearman_rho(a, b)
-    return {"kendall": np.asarray(tau, float), "spearman": np.asarray(rho, float)}
-
-
-def _padded(ratings: np.ndarray) -> np.ndarray:
-    """Add constant rows, which count for nothing, so that fewer shapes are compiled."""
-    return np.pad(ratings, [(0, -len(ratings) % 10 if len(ratings) > 1 else 0), (0, 0)])
-
-
 def _f_score(
     video: Video, recipe: str | None, scores: np.ndarray, truth: np.ndarray | None
 ) -> float | None:
@@ -48,8 +37,6 @@ def _f_score(
 
 
 def _overlap(summary: np.ndarray, truth: np.ndarray, recipe: str | None) -> float:
-    from jaxsum.metrics import f_score
-
     each = f_score(summary, truth)
     return float(each.max() if recipe == "summe" else each.mean())
 
@@ -60,9 +47,9 @@ def measure(video: Video, scores: np.ndarray, recipe: str | None) -> Metrics:
     if not np.isfinite(scores).all():
         return metrics
     if recipes.is_rated(video, recipe):
-        for name, values in _correlations(
-            scores, _padded(recipes.references(video, recipe))
-        ).items():
+        rows = np.vstack([scores, recipes.references(video, recipe)])
+        others = np.arange(1, len(rows))
+        for name, values in correlations(rows, 0 * others, others).items():
             metrics[name] = recipes.mean_correlation(scores, values)
     return metrics | {"f_score": _f_score(video, recipe, scores, video.user_summary)}
 
@@ -81,11 +68,10 @@ def _video_baselines(video: Video, recipe: str | None) -> dict[str, Metrics]:
     ratings = recipes.annotations(video, recipe)
     if len(ratings) > 1:
         rest = ratings.sum(axis=0, dtype=float) - ratings
-        ratings = _padded(ratings)
-        pairs = _correlations(ratings[:, None], ratings)
-        upper = np.triu_indices(len(ratings), 1)
-        pairwise = {name: _defined_mean(values[upper]) for name, values in pairs.items()}
-        each = _correlations(ratings, _padded(rest))
+        pairs = correlations(ratings, *np.triu_indices(len(ratings), 1))
+        pairwise = {name: _defined_mean(values) for name, values in pairs.items()}
+        own = np.arange(len(ratings))
+        each = correlations(np.vstack([ratings, rest]), own, own + len(own))
         against_rest = {name: _defined_mean(values) for name, values in each.items()}
     if truth is not None and len(truth) > 1:
         others = [np.delete(np.arange(len(truth)), n) for n in range(len(truth))]
@@ -136,16 +122,11 @@ def evaluate(
         raise InputError("expected one list of scores for each video")
     checked = {key: _checked(dataset[key], given.scores[written]) for written, key in keys.items()}
     videos = [video for video in dataset if video.key in checked]
-
-    from jaxsum.machine import compile_cache
-
-    with compile_cache():
-        each = {v.key: measure(v, checked[v.key], recipes.recipe_for(v, recipe)) for v in videos}
-        beside = baselines(videos, recipe)
+    each = {v.key: measure(v, checked[v.key], recipes.recipe_for(v, recipe)) for v in videos}
     return {
         **mean_metrics(each.values()),
         "recipes": recipes.recipes_used(videos, recipe),
-        "baselines": beside,
+        "baselines": baselines(videos, recipe),
         "videos": each,
         "untested": len(dataset) - len(videos),
         "trained_on": [keys[written] for written in given.trained_on if written in keys],

@@ -48,15 +48,13 @@ def test_every_fault_is_listed(jaxsum, write_h5):
         "video_2: 'gtscore' has nan in row 2",
         "video_3: unequal numbers of steps",
         "video_5: 'features' has shape (10000000, 4096), over",
-        "video_10: has neither",
         "video_6: is damaged, or a link",
+        "video_10: has neither",
         "video_4: features are 6 wide, but others are 4",
         "video_5: features are 4096 wide",
     ]
     problems = json.loads(out)["files"][0]["problems"]
-    assert [
-        text[: len(start)] for text, start in zip(sorted(problems), sorted(starts), strict=True)
-    ] == sorted(starts)
+    assert [text[: len(start)] for text, start in zip(problems, starts, strict=True)] == starts
     assert all(start in jaxsum("data info a.h5")[1] for start in starts)
 
 
