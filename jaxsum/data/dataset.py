@@ -88,9 +88,14 @@ class Video:
         """Free the features. `read` must return them as they were given."""
         shape, self.features_hash = self._shape or (), self.features_hash
         self._given_features = None
-        self._features = lambda: (
-            read().reshape(-1, shape[1])[: shape[0]].astype(np.float32, copy=False)
-        )
+
+        def features() -> np.ndarray:
+            rows = read().reshape(-1, shape[1])[: shape[0]].astype(np.float32, copy=False)
+            # A change made in place would be lost without a word.
+            rows.flags.writeable = False
+            return rows
+
+        self._features = features
 
     @property
     def shot_ids(self) -> np.ndarray:

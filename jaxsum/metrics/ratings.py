@@ -51,9 +51,7 @@ def correlations(rows: np.ndarray, first: np.ndarray, second: np.ndarray) -> dic
             else:
                 from scipy.stats import kendalltau
 
-                taus.append(
-                    [found.statistic for found in map(kendalltau, levels[a], levels[b])]
-                )
+                taus.append([found.statistic for found in map(kendalltau, levels[a], levels[b])])
         products = ranks @ ranks.T
         squares = products.diagonal()
         rhos = products[first, second] / np.sqrt(squares[first] * squares[second])

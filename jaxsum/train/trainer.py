@@ -18,8 +18,9 @@ from jaxsum.train.programs import Programs
 from jaxsum.train.schedule import Schedule
 from jaxsum.train.scoring import Scored, score_videos
 
-# A checkpoint waits for this many seconds of training, and for 20 times what the last one took.
+# Seconds of training for each second spent writing a checkpoint, and between any two.
 SAVE_SECONDS = 20.0
+_USUAL_BYTES_A_SECOND = 5e8
 _NONE = np.zeros(0, int)
 
 
@@ -56,6 +57,10 @@ def _own(runs: Sequence[Run], epoch: int) -> step.Own:
         np.array([run.perturbation for run in runs], np.int32),
         np.array([run.rate for run in runs], np.float32),
     )
+
+
+def _next_save(writing_seconds: float) -> float:
+    return time.monotonic() + SAVE_SECONDS * max(1, writing_seconds)
 
 
 class Trainer:
@@ -176,7 +181,8 @@ class Trainer:
     def _fit_group(self, runs: Sequence[Run], on_epochs: Callable[[int], None]) -> list[Outcome]:
         group = [*runs, *[_FILLER] * (self.programs.size - len(runs))]
         checkpoint, paths = self.start(group), [run.checkpoint for run in runs]
-        told, due = 0, time.monotonic() + SAVE_SECONDS
+        size = sum(x.nbytes for x in jax.tree.leaves(checkpoint.state))
+        told, due = 0, _next_save(size / _USUAL_BYTES_A_SECOND)
         while True:
             if (done := int(checkpoint.done[: len(runs)].sum())) > told:
                 on_epochs(done - told)
@@ -186,8 +192,7 @@ class Trainer:
             checkpoint = self.epoch(group, checkpoint)
             if any(paths) and hosts.gather((began := time.monotonic()) >= due)[0]:
                 self._save(checkpoint, paths)
-                now = time.monotonic()
-                due = now + (SAVE_SECONDS and max(SAVE_SECONDS, 20 * (now - began)))
+                due = _next_save(time.monotonic() - began)
 
     def _save(self, checkpoint: Checkpoint, paths: Sequence[Path | None]) -> None:
         whole = self._on_host(checkpoint)

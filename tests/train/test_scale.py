@@ -109,7 +109,7 @@ def on_disk(file, monkeypatch):
 
 def test_features_left_on_disk_read_as_arrays(small, on_disk):
     for video, stored in zip(small, on_disk(), strict=True):
-        assert stored.features is not stored.features
+        assert stored.features is not stored.features and not stored.features.flags.writeable
         np.testing.assert_array_equal(stored.features, video.features)
         assert (stored.features_hash, stored.width) == (dataset.digest(video.features), 8)
 
