@@ -84,6 +84,8 @@ def _unwinding() -> Iterator[None]:
 
 @_unwinding()
 def main(words: Sequence[str] | None = None) -> None:
+    # A file's name need not be valid Unicode.
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app(_spread_lists(sys.argv[1:] if words is None else words), prog_name="jaxsum")
     except (InputError, OSError) as error:

@@ -30,7 +30,7 @@ def info(
     from jaxsum.query.load import describe as describe_queries
     from jaxsum.report import data_tables
 
-    queries = [file for file in files if Path(file).is_dir() or file.lower().endswith(".zip")]
+    queries = [file for file in files if _is_query_dataset(Path(file))]
     others = [file for file in files if file not in queries]
     if splits and not others:
         raise InputError("--splits needs an h5 file; query datasets have no split files")
@@ -43,6 +43,10 @@ def info(
     show(as_json, summary, data_tables.info(summary))
     if faulty:
         raise InputError(f"{', '.join(faulty)}: cannot be used, for the problems listed")
+
+
+def _is_query_dataset(path: Path) -> bool:
+    return path.is_dir() or (path.suffix.lower() == ".zip" and path.exists())
 
 
 @data.command("import")
@@ -82,8 +86,10 @@ def get(
     as_json: Json = False,
 ) -> None:
     """Build a public dataset and its splits from pinned sources, after showing their terms."""
+    from jaxsum.data.get import check_request
     from jaxsum.report import data_tables
 
+    check_request(name, out, mirror)
     Console(stderr=True, soft_wrap=True).print(data_tables.terms(jaxsum.data.dataset_terms(name)))
     if not yes and not (sys.stdin and sys.stdin.isatty()):
         raise InputError("there is no terminal to ask on; add --yes to accept these terms")

@@ -7,7 +7,9 @@ from typer import Argument, Option
 
 import jaxsum
 from jaxsum.cli.terminal import Data, Json, Recipe, load, show
-from jaxsum.errors import InputError, located
+from jaxsum.errors import located
+from jaxsum.options import choose
+from jaxsum.train.settings import RECIPES
 
 Run = Annotated[Path, Argument(help="A folder written by jaxsum train.")]
 
@@ -22,10 +24,11 @@ def predict(
     as_json: Json = False,
 ) -> None:
     """Score each step of each video, with the folds that did not train on it."""
+    from jaxsum.data.outputs import check_new
     from jaxsum.report import tables
 
-    if out is not None and out.exists():
-        raise InputError(f"{out}: already exists")
+    if out is not None:
+        check_new(out)
     scores = jaxsum.predict(run, load(data))
     if out is not None:
         jaxsum.data.write_scores(scores, out)
@@ -42,6 +45,7 @@ def evaluate(
     from jaxsum.data.eccv16 import as_dataset
     from jaxsum.report import tables
 
+    recipe = choose("recipe", recipe, RECIPES)
     given, dataset = jaxsum.data.read_scores(scores), as_dataset(load(data))
     with located(scores):
         summary = jaxsum.evaluate(given, dataset, recipe)

@@ -16,7 +16,7 @@ from typer import Argument, Exit, Option
 import jaxsum
 from jaxsum.cli.terminal import Json, progress_bar, show
 from jaxsum.errors import InputError
-from jaxsum.video.options import DEFAULT_ENCODER, check_new
+from jaxsum.video.options import DEFAULT_ENCODER
 
 if TYPE_CHECKING:
     from jaxsum.video.summary import Summary
@@ -55,6 +55,7 @@ def summarize(
 ) -> None:
     """Cut a video down to shots that show the query, and shots that cover the rest."""
     from jaxsum.data.files import existing_file, write_json
+    from jaxsum.data.outputs import check_new
 
     out = out or Path(f"{existing_file(video).stem}-summary.mp4")
     if out.suffix.lower() not in (".mp4", ".m4v"):
@@ -108,7 +109,7 @@ def _segment_table(summary: Summary, files: list[Path]) -> Group:
     for start, end, reason in summary.segments:
         table.add_row(clock(start, 1), clock(end, 1), reason)
     kept = f"Kept {summary.duration:.1f} of {summary.source_duration:.1f} s."
-    return Group(table, _plain(f"{kept} Wrote {', '.join(map(str, files))}."))
+    return Group(table, Text(f"{kept} Wrote {', '.join(map(str, files))}."))
 
 
 def extract(
@@ -151,13 +152,9 @@ def extract(
     _warn(*result["notes"], *(f"error: {each['error']}" for each in failed))
     new = sum(each["new"] for each in done)
     counts = f"{new} added, {len(done) - new} there already, {len(failed)} failed"
-    show(as_json, result, _plain(f"{out}: {counts}." if done else f"Nothing written: {counts}."))
+    show(as_json, result, Text(f"{out}: {counts}." if done else f"Nothing written: {counts}."))
     if failed:
         raise Exit(1)
-
-
-def _plain(text: str) -> Text:
-    return Text(text.encode(errors="replace").decode())
 
 
 def _warn(*lines: str) -> None:

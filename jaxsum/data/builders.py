@@ -5,17 +5,16 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-import h5py
 import numpy as np
 
+from jaxsum.data import safe_hdf5
 from jaxsum.data.dataset import Dataset, Video
 from jaxsum.data.eccv16 import save_dataset
 from jaxsum.data.files import read_document
 from jaxsum.data.label_tables import Annotation, video_key
-from jaxsum.data.labels import label_arrays, read_labels
+from jaxsum.data.labels import STRIDE, label_arrays, read_labels
 
 Files = dict[str, Path]  # one source's files, by their path within it
-STRIDE = 15  # frames from one step to the next in the eccv16 files
 _CLIP_SECONDS = 2
 
 
@@ -87,9 +86,7 @@ def _labelled(key: str, annotation: Annotation, change_points: np.ndarray) -> Vi
 def _save(made: Iterable[tuple[Video, float]], encoder: str | None, out: Path) -> None:
     rates = dict(made)
     save_dataset(Dataset(list(rates), encoder=encoder), out)
-    with h5py.File(out, "r+") as file:
-        for video, fps in rates.items():
-            file[video.key]["fps"] = fps
+    safe_hdf5.add_arrays(out, {video.key: {"fps": fps} for video, fps in rates.items()})
 
 
 def qfvs(files: Files, out: Path) -> None:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from jaxsum.data import builders, sources
-from jaxsum.data.creating import creating
 from jaxsum.data.files import PathLike
+from jaxsum.data.outputs import creating
 from jaxsum.data.sources import Source, cached
 from jaxsum.errors import InputError
 from jaxsum.options import choose
@@ -56,6 +56,17 @@ def dataset_terms(name: str) -> list[dict[str, str]]:
     ]
 
 
+def check_request(name: str, folder: Path, mirror: str | None) -> str:
+    """Return the dataset's name. Refuse now what would otherwise fail after the download."""
+    name = choose("dataset", name, DATASETS)
+    if mirror is not None and not re.match(r"https?://[^/]", mirror):
+        raise InputError(f"the mirror must start with http:// or https://, not {mirror!r}")
+    nearest = next(path for path in (folder / name, folder, *folder.parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest}: is not a folder")
+    return name
+
+
 def get_dataset(
     name: str,
     folder: PathLike = "data",
@@ -74,19 +85,16 @@ def get_dataset(
     Returns:
       The paths `written`, those `kept` as they already were, and the `sources`.
     """
-    name, folder = choose("dataset", name, DATASETS), Path(folder)
-    if mirror is not None and not re.match(r"https?://[^/]", mirror):
-        raise InputError(f"the mirror must start with http:// or https://, not {mirror!r}")
+    name, folder = check_request(name, Path(folder), mirror), Path(folder)
     if not accept_terms:
         raise InputError(f"{name}: read dataset_terms({name!r}), then pass accept_terms=True")
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: is not a folder")
     used = _sources(name)
     writers = {folder / target: write for target, write in _writers(name, used).items()}
     missing = [path for path in writers if not path.exists()]
     if missing:
         sources.download(list(used.values()), mirror or sources.HOST, progress)
     for path in missing:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with creating(path) as unfinished:
             writers[path](unfinished)
     return {

@@ -9,13 +9,13 @@ from typing import Any
 import h5py
 import numpy as np
 
-from jaxsum.data.builders import STRIDE
-from jaxsum.data.creating import creating
+from jaxsum.data import safe_hdf5
 from jaxsum.data.dataset import Video
 from jaxsum.data.eccv16 import load_dataset
 from jaxsum.data.files import PathLike, existing_file
 from jaxsum.data.label_tables import Annotation, video_key
-from jaxsum.data.labels import Labels, frame_values, label_arrays, read_labels
+from jaxsum.data.labels import STRIDE, Labels, frame_values, label_arrays, read_labels
+from jaxsum.data.outputs import check_new, creating
 from jaxsum.errors import InputError, located
 
 # A video's own labels give 1, up to rounding and smoothing.
@@ -47,25 +47,30 @@ def import_labels(
     Returns:
       `out`, the `unlabelled` videos, and for each of the other `videos` the `labels` it got, what
       it was `matched_by`, the `correlation` with its `gtscore`, and the arrays `added`.
+      Those in `constant` keep a `gtscore` that ranks nothing, such as a placeholder of zeros.
     """
     data, out = existing_file(data), Path(out)
-    if out.exists():
-        raise InputError(f"{out}: already exists")
-    dataset, known = load_dataset(data), read_labels(*labels)
+    check_new(out)
+    known = read_labels(*labels)
+    # The copy gets a new checksum, which would hide the damage.
+    if not safe_hdf5.is_intact(data):
+        raise InputError(f"{data}: {safe_hdf5.DAMAGED}")
+    dataset = load_dataset(data)
+    order = _order(known, len(dataset))
     matches: dict[str, dict[str, Any]] = {}
     additions: dict[str, dict[str, Any]] = {}
     owners: dict[str, str] = {}
     with located(data), h5py.File(data, "r") as file:
         for video in dataset:
             with located(video.key):
-                match = _match(video, file[video.key], known)
+                match = _match(video, file[video.key], known, order)
             if match is None and partial:
                 continue
             if match is None:
-                named = f"the name {video.name}, or " if video.name else ""
+                alike = ", or its length and 'gtscore'" if _is_ranked(video.gtscore) else ""
                 raise InputError(
-                    f"{video.key}: no labels in {known.path} have {named}its length and "
-                    "'gtscore'; --partial leaves such videos as they are"
+                    f"{video.key}: no labels in {known.path} have the name "
+                    f"{video.name or video.key}{alike}; --partial leaves such videos as they are"
                 )
             name, how, fit = match
             if owners.setdefault(name, video.key) != video.key:
@@ -85,18 +90,32 @@ def import_labels(
             raise InputError(f"already has every array that {known.path} can give")
     with creating(out) as unfinished:
         shutil.copyfile(data, unfinished)
-        with h5py.File(unfinished, "r+") as file:
-            for key, arrays in additions.items():
-                file[key].update(arrays)
+        safe_hdf5.add_arrays(unfinished, additions)
     unlabelled = [video.key for video in dataset if video.key not in matches]
-    return {"out": str(out), "videos": matches, "unlabelled": unlabelled}
+    constant = [
+        key
+        for key in matches
+        if dataset[key].has("gtscore") and not _is_ranked(dataset[key].gtscore)
+    ]
+    return {"out": str(out), "videos": matches, "unlabelled": unlabelled, "constant": constant}
 
 
-def _match(video: Video, group: h5py.Group, labels: Labels) -> tuple[str, str, _Fit] | None:
+def _order(labels: Labels, videos: int) -> list[str]:
+    """Return the labels' names, unless going by their order could be wrong and not show.
+
+    One file left out shifts all that follow, and ranges have no length to check.
+    """
+    has_lengths = all(annotation.ranges is None for _, annotation in labels.videos.values())
+    return list(labels.videos) if has_lengths and len(labels.videos) >= videos else []
+
+
+def _match(
+    video: Video, group: h5py.Group, labels: Labels, order: list[str]
+) -> tuple[str, str, _Fit] | None:
     """Return the name of the video's labels, how they were found, and how they fit."""
     # info.tsv gives the order outright. Other files' order is the last resort.
     guess = video.name is None and not _is_ranked(video.gtscore)
-    order = labels.listed or (list(labels.videos) if guess else [])
+    order = labels.listed or (order if guess else [])
     number = re.fullmatch(r"video_?(\d+)", video.key.lower())
     # DSNet's files count from video_0.
     place = int(number[1]) - ("video_0" not in group.file) if number else len(order)

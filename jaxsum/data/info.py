@@ -10,12 +10,13 @@ from typing import Any
 import h5py
 import numpy as np
 
-from jaxsum.data import eccv16
+from jaxsum.data import eccv16, safe_hdf5
 from jaxsum.data.dataset import Dataset, Video, numbers
-from jaxsum.data.files import PathLike
+from jaxsum.data.files import PathLike, existing_file
 from jaxsum.data.recipes import is_rated, recipe_for
 from jaxsum.data.splits import Split, split_entries, split_from
 from jaxsum.errors import InputError, located
+from jaxsum.text import abridged
 
 USES = ("predict", "train", "tau", "f_score", "shot_perturbations")
 Progress = Callable[[int, int, str], None]
@@ -24,7 +25,7 @@ Progress = Callable[[int, int, str], None]
 def describe(
     *paths: PathLike, splits: PathLike | Sequence[PathLike] = (), progress: Progress | None = None
 ) -> dict[str, Any]:
-    """Check eccv16 files, and split files against them. Faults are listed, not raised.
+    """Check eccv16 files, and split files against them. Faults in them are listed, not raised.
 
     Args:
       paths: as for `load_dataset`.
@@ -34,6 +35,8 @@ def describe(
       Whether all is `usable`, a summary of each of the `files` and `splits` with its `problems`,
       and `notes` on using the files together. docs/data.md lists the keys.
     """
+    splits = [splits] if isinstance(splits, str | os.PathLike) else splits
+    splits = [existing_file(path) for path in splits]
     surveys = [_survey(path, len(paths) > 1, progress) for path in paths]
     files = [survey.summary() for survey in surveys]
     clashes = []
@@ -41,7 +44,6 @@ def describe(
         if len(found := {file[what]: file["path"] for file in files if file[what]}) > 1:
             listed = ", ".join(f"{value} in {path}" for value, path in found.items())
             clashes.append(f"the files cannot train together, as their {what}s differ: {listed}")
-    splits = [splits] if isinstance(splits, str | os.PathLike) else splits
     checked = [_check_splits(path, surveys, clashes) for path in splits]
     return {
         "usable": not any(each["problems"] for each in (*files, *checked)),
@@ -129,13 +131,13 @@ class _Survey:
             problems.append("holds no videos: expected a group for each, with 'features'")
         if sum(self.steps) > eccv16.MAX_TOTAL_STEPS:
             problems.append(f"holds more than the limit of {eccv16.MAX_TOTAL_STEPS:,} steps")
-        notes = [f"{_few(keys)}: {remark}" for remark, keys in self.remarks.items()]
+        notes = [f"{abridged(keys, 3)}: {remark}" for remark, keys in self.remarks.items()]
         twins: dict[str, list[str]] = {}
         for key, digest in self.hashes.items():
             if digest:
                 twins.setdefault(digest, []).append(key)
         notes += [
-            f"{_few(keys)}: the same features, so they must not be on both sides of a split"
+            f"{abridged(keys, 3)}: the same features, so they must not be on both sides of a split"
             for keys in twins.values()
             if len(keys) > 1
         ]
@@ -160,6 +162,8 @@ def _survey(given: PathLike, several: bool, progress: Progress | None) -> _Surve
     name, path = eccv16.name_and_path(given)
     survey = _Survey(str(path), f"{name}/" if several else "")
     try:
+        if not safe_hdf5.is_intact(path):
+            raise InputError(safe_hdf5.DAMAGED)
         with eccv16.reading(path), h5py.File(path, "r") as file:
             if "encoder" in file.attrs:
                 survey.encoder = eccv16.as_text(file.attrs["encoder"])
@@ -185,10 +189,6 @@ def _unusable_values(key: str, arrays: dict[str, h5py.Dataset]) -> list[str]:
         except InputError as error:
             faults.append(str(error))
     return faults
-
-
-def _few(keys: list[str]) -> str:
-    return ", ".join(keys[:3]) + (f" and {len(keys) - 3:,} more" if len(keys) > 3 else "")
 
 
 def _check_splits(path: PathLike, surveys: list[_Survey], clashes: list[str]) -> dict[str, Any]:

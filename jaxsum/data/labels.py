@@ -15,6 +15,7 @@ from jaxsum.data.label_tables import Annotation, Range, video_key
 from jaxsum.errors import InputError, located
 from jaxsum.shots import knapsack_summary
 
+STRIDE = 15  # frames from one step to the next in the eccv16 files
 _STEP = 0.5  # seconds
 _OVERRUN = 1.0  # seconds that a range may run past the end of its video
 

@@ -8,11 +8,13 @@ import hashlib
 import io
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import h5py
 
+DAMAGED = "is damaged: it does not match the checksum that jaxsum gave it"
 _MARK = b"jaxsum sha256 "
 _SEAL_BYTES = len(_MARK) + 32
 _CHUNK = 2**20
@@ -77,6 +79,15 @@ def write(path: Path, steps: Iterable[Callable[[h5py.File], Any]]) -> None:
     # HDF5 ignores bytes after a file's end, and drops them when another program edits it.
     with path.open("r+b") as file:
         file.write(_seal(file, path.stat().st_size))
+
+
+def add_arrays(path: Path, additions: dict[str, dict[str, Any]]) -> None:
+    """Like `write`, with new arrays for each named group."""
+
+    def add(key: str, file: h5py.File) -> None:
+        file[key].update(additions[key])
+
+    write(path, [partial(add, key) for key in additions])
 
 
 def _seal(file: BinaryIO, size: int) -> bytes:

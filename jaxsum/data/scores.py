@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxsum.data.files import PathLike, read_document, write_json
+from jaxsum.data.outputs import check_new
 from jaxsum.errors import InputError
 
 
@@ -41,6 +42,5 @@ def read_scores(path: PathLike) -> Scores:
 
 
 def write_scores(scores: Scores, path: PathLike) -> None:
-    if Path(path).exists():
-        raise InputError(f"{path}: already exists")
+    check_new(Path(path))
     write_json(path, asdict(scores), indent=None)

@@ -68,9 +68,15 @@ class QueryRun:
 
     def model(self, method: str = "sh-dpp", held_out: str | None = None) -> "Model":
         """Return the model trained on all videos, or the one that never saw `held_out`."""
+        method = choose("method", method, QUERY_METHODS)
+        arrays = self.arrays(method, held_out)
         from jaxsum.query.methods import model_class
 
-        method, name = choose("method", method, QUERY_METHODS), self.folder or "the run"
+        return model_class(method)(method, self.concepts, arrays)
+
+    def arrays(self, method: str, held_out: str | None = None) -> dict[str, np.ndarray]:
+        """Return what that model learned, which needs no JAX."""
+        name = self.folder or "the run"
         if method not in self.outcomes:
             raise InputError(f"{name}: has no {method} model, only {', '.join(self.outcomes)}")
         places = {key: n for n, fold in enumerate(self.folds) for key in fold} | {None: -1}
@@ -79,7 +85,7 @@ class QueryRun:
         arrays = self.outcomes[method].arrays[places[held_out]]
         if has_diverged(arrays):
             raise InputError(f"{name}: this {method} model diverged; train with other --penalty")
-        return model_class(method)(method, self.concepts, arrays)
+        return arrays
 
     def summary(self) -> dict[str, Any]:
         """Return what `train-query --json` prints: means over queries, then over videos."""

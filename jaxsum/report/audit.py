@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from jaxsum import hosts
-from jaxsum.data import Dataset
-from jaxsum.data.eccv16 import DatasetLike, as_dataset
+from jaxsum.data.eccv16 import DatasetLike
 from jaxsum.data.files import PathLike
 from jaxsum.options import check_devices
-from jaxsum.train.audit import folder, limits
+from jaxsum.train.audit import folder
 from jaxsum.train.audit.plan import make_plan
 from jaxsum.train.audit.run import Progress, run_audit
 
@@ -54,11 +53,7 @@ def audit(
         if every fold diverged.
     """
     check_devices(devices)
-    if not isinstance(dataset, Dataset):
-        limits.check_files(dataset if isinstance(dataset, list | tuple) else [dataset])
-    plan = make_plan(
-        as_dataset(dataset), folds, repeats, epochs, hidden, perturbations, recipe, seed
-    )
+    plan = make_plan(dataset, folds, repeats, epochs, hidden, perturbations, recipe, seed)
     out = None if out is None else Path(out)
     with folder.resumed(out, plan) as (records, writable):
         summary = run_audit(plan, records, writable, devices, progress) | {"out": out and str(out)}

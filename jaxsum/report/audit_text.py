@@ -122,9 +122,5 @@ def overview(summary: dict[str, Any], report: str) -> Group:
         *notes(summary),
         f"The report is {report}",
     ]
-    # A file's name need not be valid Unicode.
-    title, footer = (
-        Text(text.encode(errors="replace").decode())
-        for text in (f"{summary['data']}, {len(summary['videos'])} videos", "\n".join(lines))
-    )
-    return Group(title, Text(headline(summary), style="bold"), table, footer)
+    title = Text(f"{summary['data']}, {len(summary['videos'])} videos")
+    return Group(title, Text(headline(summary), style="bold"), table, Text("\n".join(lines)))

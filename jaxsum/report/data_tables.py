@@ -92,6 +92,11 @@ def imported(summary: dict[str, Any]) -> Text:
         lines.append(f"Videos checked by length alone, as gtscore ranks nothing: {unchecked:,}")
     if summary["unlabelled"]:
         lines.append(f"Videos left without labels: {len(summary['unlabelled']):,}")
+    if summary["constant"]:
+        lines.append(
+            f"Videos that keep a constant gtscore, which train learns nothing from: "
+            f"{len(summary['constant']):,}. To replace it, delete it and import again."
+        )
     lines += [f"Videos given {name}: {count:,}" for name, count in added.items()]
     return Text("\n".join([*lines, f"Saved in {summary['out']}"]))
 

@@ -129,9 +129,11 @@ class Siglip(Encoder):
 
     @property
     def precision(self) -> Any:
+        if self._precision != "auto":
+            return self._precision
         from jaxsum.machine import fastest_precision
 
-        return fastest_precision() if self._precision == "auto" else self._precision
+        return fastest_precision()
 
     def prepare(self, image: np.ndarray) -> np.ndarray:
         from PIL import Image

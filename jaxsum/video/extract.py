@@ -16,14 +16,15 @@ from jaxsum.data.files import PathLike, existing_file
 from jaxsum.data.label_files import SUFFIXES
 from jaxsum.data.label_tables import VIDEO_SUFFIX, video_key
 from jaxsum.data.labels import Labels, read_labels
+from jaxsum.data.outputs import check_folder
 from jaxsum.errors import InputError, located
 from jaxsum.query import Lexicon
 from jaxsum.shots import kts
+from jaxsum.text import abridged
 from jaxsum.video.cache import file_digest
 from jaxsum.video.concepts import concept_scores, embed_concepts
 from jaxsum.video.encoders import Encoder, open_encoder
-from jaxsum.video.extra import require_video_extra
-from jaxsum.video.options import DEFAULT_ENCODER, check_folder, parse_concepts
+from jaxsum.video.options import DEFAULT_ENCODER, parse_concepts, require_video_extra
 from jaxsum.video.store import Entry, Record, Store, opened
 
 Progress = Callable[[Path, float, float | None], None]
@@ -47,7 +48,7 @@ def extract(
     """Add videos to the dataset `out`, and return what `jaxsum extract --json` prints.
 
     Videos that it holds already are kept. One that fails is listed under `failed`, and the
-    others go on.
+    others go on; if none can be opened, `InputError` is raised.
 
     Args:
       videos: files, or folders of them.
@@ -70,11 +71,15 @@ def extract(
             raise InputError(f"two videos are named {name}, so labels cannot tell them apart")
         # A misspelt name in some rows would otherwise lose those labels unseen.
         if unused := known.unused(path.stem for path in paths):
-            notes.append(f"{known.path} has labels for videos that were not given: {_few(unused)}.")
+            notes.append(
+                f"{known.path} has labels for videos that were not given: {abridged(unused, 5)}."
+            )
     require_video_extra()
     with opened(Path(out)) as store:
         if not all(_name(path) in store.by_name for path in paths):
             check_folder(store.path)
+        if not store.held:
+            _require_usable(paths, known)
         encoder = open_encoder(encoder, precision, text=bool(names))
         settings = {"encoder": encoder.name, "concepts": list(names), "max_shot": max_shot}
         store.require(settings | {"labels": known is not None, "reuse": bool(reuse)})
@@ -95,7 +100,9 @@ def _files(given: PathLike | Sequence[PathLike]) -> tuple[list[Path], list[str]]
                 raise InputError(f"{path}: holds no video files")
             rest = [p.name for p in entries - set(files) if p.suffix.lower() not in _COMPANIONS]
             if rest:
-                notes.append(f"Passed over in {path}, as not video files: {_few(sorted(rest))}.")
+                notes.append(
+                    f"Passed over in {path}, as not video files: {abridged(sorted(rest), 5)}."
+                )
         else:
             files = [existing_file(path)]
         for file in files:
@@ -105,8 +112,24 @@ def _files(given: PathLike | Sequence[PathLike]) -> tuple[list[Path], list[str]]
     return list(found.values()), notes
 
 
-def _few(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
+def _require_usable(paths: Sequence[Path], labels: Labels | None) -> None:
+    """Refuse videos that would all fail, before they cost a download of the encoder."""
+    from jaxsum.video.decode import Reader
+
+    faults = []
+    for path in paths:
+        try:
+            _require_labels(path, labels)
+            Reader(path).close()
+            return
+        except InputError as error:
+            faults.append(error)
+    raise InputError(f"{faults[0]}" + "; no other video can be used either" * (len(paths) > 1))
+
+
+def _require_labels(path: Path, labels: Labels | None) -> None:
+    if labels and not labels.has(path.stem):
+        raise InputError(f"{path}: has no labels in {labels.path}")
 
 
 def _name(path: Path) -> str:
@@ -179,8 +202,7 @@ class _Job:
         from jaxsum.video.decode import RATE
         from jaxsum.video.features import encode_video
 
-        if self.labels and not self.labels.has(path.stem):
-            raise InputError(f"{path}: has no labels in {self.labels.path}")
+        _require_labels(path, self.labels)
         found = encode_video(path, self.encoder, reuse=self.reuse, progress=progress)
         shots = kts(found.features, max_steps=int(self.max_shot * RATE) if self.max_shot else None)
         frames = np.r_[found.picks[shots], len(found.times)]

@@ -1,15 +1,15 @@
 """Defaults and checks of what users type. Light enough for `--help`."""
 
 import math
-import os
 import re
 from collections.abc import Sequence
-from pathlib import Path
+from importlib.util import find_spec
 from typing import NamedTuple
 
 from jaxsum.errors import InputError
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
+_EXTRA = ("av", "huggingface_hub", "PIL", "tokenizers")
 _MAX_CONCEPTS = 512
 _SECONDS = {"s": 1, "m": 60, "min": 60}
 
@@ -62,18 +62,6 @@ def parse_concepts(concepts: str | Sequence[str] | None) -> tuple[str, ...]:
     return tuple(found.values())
 
 
-def check_folder(path: Path) -> None:
-    """Refuse an output that could not be written, before the work that leads up to it."""
-    if not path.parent.is_dir():
-        raise InputError(f"{path}: the folder {path.parent} does not exist")
-    if not os.access(path.parent, os.W_OK | os.X_OK):
-        raise InputError(f"{path}: the folder {path.parent} cannot be written to")
-
-
-def check_new(*paths: Path) -> None:
-    for number, path in enumerate(paths):
-        if os.path.lexists(path):
-            raise InputError(f"{path}: already exists")
-        if path.resolve() in (other.resolve() for other in paths[:number]):
-            raise InputError(f"{path}: is named for two outputs")
-        check_folder(path)
+def require_video_extra() -> None:
+    if missing := [name for name in _EXTRA if find_spec(name) is None]:
+        raise InputError(f'video needs {", ".join(missing)}: pip install "jaxsum[video]"')

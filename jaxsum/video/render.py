@@ -13,8 +13,8 @@ from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
 from jaxsum.data.files import PathLike, replacing
+from jaxsum.data.outputs import check_new
 from jaxsum.errors import InputError
-from jaxsum.video.options import check_new
 from jaxsum.video.sound import Sound
 from jaxsum.video.source import TOLERANCE, Source, Timed
 

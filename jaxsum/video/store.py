@@ -15,8 +15,8 @@ import numpy as np
 
 from jaxsum.data import Video, eccv16, files, safe_hdf5
 from jaxsum.data.folders import changed_settings
+from jaxsum.data.outputs import check_folder
 from jaxsum.errors import InputError, located
-from jaxsum.video.options import check_folder
 
 _MAX_PENDING_BYTES = 2**28
 
@@ -74,13 +74,16 @@ class Store:
     def _load(self) -> None:
         foreign = InputError("already exists, and extract did not write it; choose another --out")
         damaged = InputError(
-            "already exists, but is damaged or not HDF5; choose another --out, or delete it to "
-            "extract again from the cached features"
+            "already exists, but is damaged; choose another --out, or, if extract wrote it, "
+            "delete it to extract again from the cached features"
         )
         if not self.path.is_file():
             raise foreign
         if not safe_hdf5.is_intact(self.path):
             raise damaged
+        # It may be the user's own video or labels, which must not be called safe to delete.
+        if self.path.stat().st_size and not h5py.is_hdf5(self.path):
+            raise foreign
         try:
             with h5py.File(self.path, "r", locking=False) as file:
                 eccv16.check_format(file)

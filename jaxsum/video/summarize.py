@@ -11,8 +11,7 @@ from jaxsum.data.files import PathLike, existing_file
 from jaxsum.shots import kts
 from jaxsum.video.concepts import MATCH, concept_scores, embed_concepts
 from jaxsum.video.encoders import Encoder, open_encoder
-from jaxsum.video.extra import require_video_extra
-from jaxsum.video.options import DEFAULT_ENCODER, parse_concepts, parse_length
+from jaxsum.video.options import DEFAULT_ENCODER, parse_concepts, parse_length, require_video_extra
 from jaxsum.video.summary import Segment, Summary
 from jaxsum.video.trained import ImportanceRun, QueryRun, open_run
 

@@ -57,7 +57,7 @@ class QueryRun:
         self.concepts = self.run.concepts
         with located(folder):
             self.columns = [self.concepts.number(name) for name in query]
-        self.model: Any = self.run.model("sh-dpp")
+        self.run.arrays("sh-dpp")  # refuses a run without it, before any video is encoded
 
     def check(self, encoder: Encoder) -> list[str]:
         if self.run.encoder != encoder.name:
@@ -75,8 +75,9 @@ class QueryRun:
         from jaxsum.video.select import Learned
 
         shots = Shots("video", scores=scores, context=context_features(features, piece_ids))
-        layers = self.model.kernels(shots, [self.concepts[n] for n in query])
-        return Learned(layers[0], layers[1], self.model.segment)
+        model: Any = self.run.model("sh-dpp")
+        layers = model.kernels(shots, [self.concepts[n] for n in query])
+        return Learned(layers[0], layers[1], model.segment)
 
 
 def open_run(folder: PathLike, query: Sequence[str]) -> ImportanceRun | QueryRun:

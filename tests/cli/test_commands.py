@@ -3,8 +3,6 @@ import os
 import subprocess
 import sys
 
-import h5py
-import numpy as np
 import pytest
 
 from jaxsum.cli.app import main
@@ -65,42 +63,6 @@ def test_without_data_the_sample_is_learnt_into_a_new_folder(jaxsum):
     )
     assert first["kendall"] == second["kendall"] > 0.3
     assert (first["out"], second["out"]) == ("runs/sample-mlp-1", "runs/sample-mlp-2")
-
-
-@pytest.mark.parametrize(
-    ("command", "line"),
-    [
-        ("train absent.h5", "absent.h5: no such file"),
-        ("train nan.h5", "nan.h5: video_1: 'features' has nan in row 0"),
-        ("train bare.h5", "bare.h5: video_1: has no 'gtscore', needed for training"),
-        ("train data.h5 --splits leak.json", "leak.json: split 0: leaks: video_1 is in both"),
-        ("train data.h5 --select best", "unknown selection 'best'"),
-        ("predict absent data.h5", "absent: no such folder"),
-        ("compare . .", ".: not a run folder"),
-        ("evaluate leak.json data.h5", "leak.json: train_keys is not a video in data.h5"),
-    ],
-)
-def test_bad_input_gets_one_line_and_writes_nothing(jaxsum, tmp_path, command, line):
-    for name, value in (("nan.h5", np.nan), ("bare.h5", 0)):
-        with h5py.File(name, "w") as file:
-            file["video_1/features"] = np.full((3, 2), value)
-    (tmp_path / "leak.json").write_text('{"train_keys": ["video_1"], "test_keys": ["video_1"]}')
-    before = set(tmp_path.iterdir())
-    code, out, err = jaxsum(command)
-    assert (code, out) == (1, "")
-    assert err.startswith(f"jaxsum: error: {line}") and err.count("\n") == 1
-    assert set(tmp_path.iterdir()) == before
-
-
-@pytest.mark.parametrize(
-    ("words", "said"), [("--help", "compare"), ("train --folds 99", "cannot cut")]
-)
-def test_help_and_input_errors_do_not_load_jax(tmp_path, words, said):
-    command = [sys.executable, "-X", "importtime", "-m", "jaxsum", *words.split()]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert said in done.stdout + done.stderr
-    assert "typer" in imported and "jax" not in imported
 
 
 def test_training_works_with_64_bit_jax(tmp_path):

@@ -1,5 +1,6 @@
 import json
 import re
+import resource
 
 import h5py
 import numpy as np
@@ -155,3 +156,53 @@ def test_the_real_scores_are_found_again_without_names(real_data, tvsum, write_h
     import_labels(old, real_data / "tvsum/ydata-tvsum50.mat", out=tmp_path / "new.h5")
     for ours, theirs in zip(load_dataset(tmp_path / "new.h5"), tvsum, strict=True):
         assert ours.name == theirs.name and np.array_equal(ours.user_scores, theirs.user_scores)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [{"beach": [1, 2] * 300}, {name: {"ranges": [[1, 2]]} for name in ("a", "b", "c")}],
+    ids=["too few", "no lengths"],
+)
+def test_order_is_not_trusted_where_nothing_checks_it(write_h5, tmp_path, usual, labels):
+    videos = {key: own | {"fps": 30} for key, own in without(usual, "gtscore").items()}
+    (path := tmp_path / "labels.json").write_text(json.dumps(labels))
+    with pytest.raises(InputError, match="no video has labels"):
+        import_labels(write_h5("old.h5", videos), path, out=tmp_path / "new.h5", partial=True)
+
+
+def test_a_placeholder_gtscore_is_pointed_out(jaxsum, write_h5, usual):
+    usual["video_2"]["gtscore"] *= 0
+    write_h5("old.h5", usual)
+    assert "learns nothing from: 1." in jaxsum("data import old.h5 tvsum.mat -o new.h5")[1]
+
+
+def test_a_full_disk_gives_one_line_and_no_file(jaxsum, write_h5, tmp_path, usual):
+    size, limits = (
+        write_h5("old.h5", usual).stat().st_size,
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+    )
+    before = set(tmp_path.iterdir())
+    try:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size + 100, limits[1]))
+        code, _, err = jaxsum("data import old.h5 tvsum.mat -o new.h5")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (code, err) == (1, "jaxsum: error: new.h5: cannot write: File too large\n")
+    assert set(tmp_path.iterdir()) == before
+
+
+def test_damage_is_told_from_an_edit(jaxsum, write_h5, tmp_path, usual):
+    write_h5("old.h5", usual)
+    jaxsum("data import old.h5 tvsum.mat -o new.h5")
+    content = bytearray((tmp_path / "new.h5").read_bytes())
+    with h5py.File("new.h5", "r+") as file:
+        file["video_1/features"][0] = 0
+        content[file["video_1/features"].id.get_offset()] ^= 1
+    (tmp_path / "bad.h5").write_bytes(content)
+    assert jaxsum("data info new.h5")[0] == 0 and "is damaged" in jaxsum("data info bad.h5")[1]
+    assert "is damaged" in jaxsum("data import bad.h5 tvsum.mat -o again.h5")[2]
+
+
+def test_a_name_that_is_not_unicode_is_printed(jaxsum, write_h5, usual):
+    write_h5("old.h5", usual)
+    assert "Saved in caf?.h5" in jaxsum("data import old.h5 tvsum.mat -o caf\udce9.h5")[1]

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 import jaxsum
-from jaxsum.video import extra, render
+from jaxsum.video import options, render
 from jaxsum.video.options import parse_length
 from tests.video import clips, tiny
 
@@ -148,7 +148,7 @@ def test_damaged_sound_is_named(command):
 
 
 def test_the_missing_extra_is_one_line(command, scenes, monkeypatch):
-    monkeypatch.setattr(extra, "find_spec", lambda name: None if name == "av" else name)
+    monkeypatch.setattr(options, "find_spec", lambda name: None if name == "av" else name)
     for line in (f"summarize {scenes}", f"extract {scenes} -o data.h5"):
         assert command(line)[2] == 'jaxsum: error: video needs av: pip install "jaxsum[video]"\n'
 

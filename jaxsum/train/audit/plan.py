@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 
 from jaxsum.data import Dataset, Split, k_fold, recipes
+from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.errors import InputError, located
 from jaxsum.options import choose, within
-from jaxsum.train.audit.limits import check_size
+from jaxsum.train.audit.limits import check_files, check_size
 from jaxsum.train.settings import PERTURBATIONS, RECIPES, SHOT_PERTURBATIONS
 
 ORDERED, SHUFFLED, BLIND, SMOOTHED = "ordered", "shuffled", "blind", "smoothed"
@@ -62,7 +63,7 @@ class Plan:
 
 
 def make_plan(
-    dataset: Dataset,
+    given: DatasetLike,
     folds: int,
     repeats: int,
     epochs: int | None,
@@ -80,6 +81,9 @@ def make_plan(
         recipe=choose("recipe", recipe, RECIPES),
         seed=within("seed", seed, 0, 2**32 - 1),
     )
+    if not isinstance(given, Dataset):
+        check_files(given if isinstance(given, list | tuple) else [given])
+    dataset = as_dataset(given)
     dataset.require("features", "for an audit")
     dataset.require("gtscore", "for an audit")
     check_size(dataset)
