@@ -25,6 +25,8 @@ def connect(coordinator: str, processes: int, process_id: int) -> None:
 
     import jax
 
+    # This service would swallow SIGTERM, for a loop that asks whether one came.
+    jax.config.update("jax_enable_preemption_service", False)
     jax.distributed.initialize(
         coordinator,
         processes,

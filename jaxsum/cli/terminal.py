@@ -1,6 +1,7 @@
 """What the commands share. Results go to standard output, and progress to standard error."""
 
 import os
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -58,6 +59,10 @@ def join_hosts(
     # The CPUs' transport prints greetings, which would spoil the JSON on standard output.
     sys.stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding)
     os.dup2(2, 1)
+    # Python's handlers cannot run while this host waits for another, and a kill loses no work.
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        if (number := getattr(signal, name, 0)) and callable(signal.getsignal(number)):
+            signal.signal(number, signal.SIG_DFL)
     jaxsum.hosts.connect(coordinator, processes, process_id)
 
 

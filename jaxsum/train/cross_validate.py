@@ -9,6 +9,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from jaxsum import hosts
 from jaxsum.data import Dataset
 from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.data.files import PathLike
@@ -89,7 +90,7 @@ def cross_validate(
       InputError: before any training, if the data, splits or options are wrong.
     """
     load, mapping = cache(partial(as_dataset, dataset)), _checked_mapping(mapping, devices)
-    job = checked_job(
+    job = _checked_by_all(
         model,
         load,
         loss=loss,
@@ -144,9 +145,16 @@ def sweep(
             if other := [option for option in own if option not in _VARIABLE]:
                 raise InputError(f"can set {', '.join(_VARIABLE)}, but not {other[0]}")
             place = None if out is None else Path(out) / name
-            jobs.append(checked_job(model, load, **{**options, **own}, mapping=mapping, out=place))
+            jobs.append(
+                _checked_by_all(model, load, **{**options, **own}, mapping=mapping, out=place)
+            )
     within("the number of runs", sum(len(job.splits) for job in jobs), 1, MAX_RUNS)
     return dict(zip(variants, _run(jobs, load(), mapping, devices, progress), strict=True))
+
+
+def _checked_by_all(*args: Any, **options: Any) -> Job:
+    # A file can be missing or damaged on just one host.
+    return hosts.together(partial(checked_job, *args, **options))
 
 
 def _checked_mapping(mapping: str, devices: int | None) -> str:

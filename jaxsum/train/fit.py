@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -129,8 +130,9 @@ def fit(
         fastest = machine.fastest_precision()
         hosts.require_same(fastest, "the hosts' hardware differs; set --precision")
         jobs = [job._replace(settings=replace(job.settings, precision=fastest)) for job in jobs]
-    folds = hosts.together(lambda: [folder.stored_folds(job, data) for job in jobs])
+    # Before the hosts' next exchange, after which the first may finish the folder.
     finished = [folder.is_finished(job) for job in jobs]
+    folds = hosts.together(lambda: [folder.stored_folds(job, data) for job in jobs])
     seconds = _train(jobs, folds, dataset, data, mapping, devices, progress)
 
     @cache
@@ -187,9 +189,14 @@ def _train(
         for number, outcome in outcomes:
             job, own, split, _ = todo[number]
             fold = _fold(split, outcome, dataset, settings.recipe)
-            stored = job.out and hosts.on_first(partial(folder.save_fold, job.out, fold))
-            own[split] = stored or fold
+            own[split] = fold if job.out is None else _stored(job.out, fold)
     return {"compile": compiled - began, "train": time.perf_counter() - compiled}
+
+
+def _stored(out: Path, fold: Fold) -> Fold:
+    """Store a fold, and let go of its weights on every host that sees the folder."""
+    saved = hosts.on_first(partial(folder.save_fold, out, fold))
+    return saved or folder.read_fold(out, fold.split) or fold
 
 
 def counter(progress: Callable[[int, int], None] | None, total: int) -> Callable[[int], None]:
