@@ -104,15 +104,18 @@ class Schedule:
             (size,) = self.training_buckets
             queues = [[self._shuffled_steps(*run, size)] for run in zip(videos, rngs, strict=True)]
             slots = np.zeros(-(-self.lengths.sum() // size), int)
-            return _blocks(queues, slots, np.arange(len(slots)), 1, size, limit)
+            return _blocks(queues, slots, np.arange(len(slots)), 1, size, limit, packed=True)
         shuffled = [rng.permutation(own) for own, rng in zip(videos, rngs, strict=True)]
+        # Losses are summed by block. So that a run resumed in another group rounds them as
+        # before, a group's blocks must not end where its other runs decide.
+        packed = len(videos) == 1
         return self._whole_videos(
-            shuffled, self.training_buckets, self.sequences, [0, epoch, 3], limit
+            shuffled, self.training_buckets, self.sequences, [0, epoch, 3], limit, packed
         )
 
     def scoring(self, videos: Sequence[np.ndarray], limit: int | None = None) -> Iterator[Block]:
         """Show each run its `videos`, one at a time."""
-        return self._whole_videos(videos, self.scoring_buckets, 1, [0], limit)
+        return self._whole_videos(videos, self.scoring_buckets, 1, [0], limit, packed=True)
 
     def _rows(self, video: int) -> np.ndarray:
         return self.starts[video] + np.arange(self.lengths[video])
@@ -137,6 +140,7 @@ class Schedule:
         size: int,
         seed: list[int],
         limit: int | None,
+        packed: bool,
     ) -> Iterator[Block]:
         def queue(own: np.ndarray) -> list[_Entry]:
             sequences = [(video, self._rows(video)) for video in own]
@@ -151,7 +155,7 @@ class Schedule:
         buckets = np.repeat(np.arange(len(counts)), counts)
         places = np.concatenate([np.arange(count) for count in counts])
         order = np.random.default_rng(seed).permutation(len(buckets))
-        return _blocks(queues, buckets[order], places[order], size, padded[-1], limit)
+        return _blocks(queues, buckets[order], places[order], size, padded[-1], limit, packed)
 
 
 def _blocks(
@@ -161,16 +165,20 @@ def _blocks(
     size: int,
     steps: int,
     limit: int | None,
+    packed: bool,
 ) -> Iterator[Block]:
-    """Give slot s the entries `queues[run][buckets[s]][places[s]]`, where runs have them."""
+    """Give slot s the entries `queues[run][buckets[s]][places[s]]`, where runs have them.
+
+    If `packed`, later slots move up into the room of those that no run needs.
+    """
     capacity = min(len(buckets), _BLOCK_SLOTS)
     if limit is not None:
         capacity = min(capacity, max(1, limit // (len(queues) * size * steps)))
     # Runs fill each bucket's places from the first, so the slots that all leave idle can go.
     needed = np.max([[len(queue) for queue in run] for run in queues], axis=0)
     slots = np.flatnonzero(places < needed[buckets])
-    for first in range(0, len(slots), capacity):
-        taken = slots[first : first + capacity]
+    block_of = (np.arange(len(slots)) if packed else slots) // capacity
+    for taken in (slots[block_of == block] for block in np.unique(block_of)):
         shape = len(queues), capacity, size
         batches = Batch(
             np.zeros((*shape, steps), np.int32),

@@ -87,9 +87,13 @@ class Trainer:
         fresh = self._on_host(fresh)
         saved = hosts.together(lambda: checkpoints.restored(fresh, paths))
         hosts.require_same(saved.done.tolist(), hosts.UNSHARED)
+
         # Copied, since the device may otherwise borrow the host's memory, which is then donated.
-        state = jax.tree.map(lambda x: x.copy(), self.devices.put(saved.state, 0))
-        return saved._replace(state=state)
+        # One array at a time, since two copies of the state may not fit.
+        def place(x: np.ndarray) -> jax.Array:
+            return self.devices.put(x, 0).copy().block_until_ready()
+
+        return saved._replace(state=jax.tree.map(place, saved.state))
 
     def epoch(self, runs: Sequence[Run], checkpoint: Checkpoint) -> Checkpoint:
         """Train for one epoch, and keep the weights if they are the best. Uses up `checkpoint`."""

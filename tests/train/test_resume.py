@@ -8,11 +8,12 @@ from functools import partial
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
 
 import jaxsum
 from jaxsum import InputError, machine
-from jaxsum.train import trainer
+from jaxsum.train import schedule, trainer
 
 OPTIONS = {"folds": 3, "repeats": 1, "epochs": 4, "hidden": 16, "precision": "float32"}
 train = partial(jaxsum.cross_validate, "mlp", **OPTIONS)
@@ -147,3 +148,15 @@ def test_a_compile_cache_cut_short_mends_itself(tmp_path, monkeypatch, recwarn):
     entry.write_bytes(entry.read_bytes()[:50])
     assert compile_anew() == [entry] and entry.stat().st_size > 50
     assert not recwarn.list
+
+
+def test_a_runs_blocks_do_not_depend_on_which_runs_resume_beside_it():
+    """Losses are summed by block, so other blocks would round the stored curve otherwise."""
+    layout = schedule.Schedule(np.tile([20, 700], 20))
+    own, other = np.r_[0:40:2, 1:9:2], np.r_[1:40:2]
+
+    def blocks(beside):
+        batches = (b.batches for b in layout.training([own, beside], [(0,), (1,)], 1, 6000))
+        return [ids for b in batches if (ids := b.ids[0][b.real[0]].tolist())]
+
+    assert len(blocks(other)) > 1 and blocks(other) == blocks(other[:0])
