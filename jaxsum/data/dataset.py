@@ -18,6 +18,23 @@ MAX_WIDTH = 16_384
 MAX_HELD_BYTES = 2**29
 
 
+@dataclass(frozen=True)
+class _OnDisk:
+    read: Callable[[], np.ndarray]
+    steps: int
+    width: int
+
+    def __call__(self) -> np.ndarray:
+        rows = self.read().reshape(-1, self.width)[: self.steps].astype(np.float32, copy=False)
+        # A change made in place would be lost without a word.
+        rows.flags.writeable = False
+        return rows
+
+    def __reduce__(self) -> tuple:
+        # An open file cannot be pickled, so the features themselves are.
+        return np.asarray, (self(),)
+
+
 class _HeldOrRead:
     """An attribute that is an array to its users, though it may be read anew for each use."""
 
@@ -86,16 +103,8 @@ class Video:
 
     def leave_on_disk(self, read: Callable[[], np.ndarray]) -> None:
         """Free the features. `read` must return them as they were given."""
-        shape, self.features_hash = self._shape or (), self.features_hash
-        self._given_features = None
-
-        def features() -> np.ndarray:
-            rows = read().reshape(-1, shape[1])[: shape[0]].astype(np.float32, copy=False)
-            # A change made in place would be lost without a word.
-            rows.flags.writeable = False
-            return rows
-
-        self._features = features
+        self.features_hash = self.features_hash  # worked out while they are at hand
+        self._given_features, self._features = None, _OnDisk(read, self.steps, self.width)
 
     @property
     def shot_ids(self) -> np.ndarray:

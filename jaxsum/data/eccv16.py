@@ -37,7 +37,10 @@ def load_dataset(*paths: PathLike) -> Dataset:
     written as `NAME=FILE.h5`.
     """
     named = [name_and_path(path) for path in paths]
-    parts = [_read(path, f"{name}/" if len(named) > 1 else "") for name, path in named]
+    parts: list[Dataset] = []
+    for name, path in named:
+        before = sum(part.feature_bytes for part in parts)
+        parts.append(_read(path, f"{name}/" if len(named) > 1 else "", MAX_HELD_BYTES - before))
     if len(parts) == 1:
         return parts[0]
     name = " + ".join(part.name for part in parts)
@@ -110,7 +113,8 @@ def read_video(key: str, group: h5py.Group) -> tuple[Video, str | None] | None:
     return video, found["features"].name if "features" in found else None
 
 
-def _read(path: Path, prefix: str) -> Dataset:
+def _read(path: Path, prefix: str, room: int) -> Dataset:
+    """Leave the features on disk if they take more than `room` bytes."""
     videos: list[Video] = []
     held: list[tuple[Video, str]] = []
     steps = size = 0
@@ -124,12 +128,12 @@ def _read(path: Path, prefix: str) -> Dataset:
             steps, size = steps + video.steps, size + 4 * video.steps * video.width
             if steps > MAX_TOTAL_STEPS:
                 raise InputError(f"holds more than the limit of {MAX_TOTAL_STEPS:,} steps")
-            while held and size > MAX_HELD_BYTES:
+            while held and size > room:
                 video, place = held.pop()
                 video.leave_on_disk(partial(_features, file, path, place))
         encoder = as_text(file.attrs["encoder"]) if "encoder" in file.attrs else None
         synthetic = bool(file.attrs.get("synthetic", False))
-        if size > MAX_HELD_BYTES:
+        if size > max(room, 0):
             # It stays open while its videos live, so they outlast its being moved or replaced.
             closing.pop_all()
     return Dataset(videos, str(path), encoder, synthetic)

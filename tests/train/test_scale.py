@@ -2,9 +2,12 @@
 
 import json
 import os
+import pickle
+import signal
 import socket
 import subprocess
 import sys
+import time
 from functools import partial
 
 import jax
@@ -114,6 +117,19 @@ def test_features_left_on_disk_read_as_arrays(small, on_disk):
         assert (stored.features_hash, stored.width) == (dataset.digest(video.features), 8)
 
 
+def test_features_left_on_disk_can_be_pickled(small, on_disk):
+    for video, copied in zip(small, pickle.loads(pickle.dumps(on_disk())), strict=True):
+        np.testing.assert_array_equal(copied.features, video.features)
+        assert copied.features_hash == video.features_hash
+
+
+def test_several_files_share_one_limit_on_memory(small, file, monkeypatch):
+    monkeypatch.setattr(eccv16, "MAX_HELD_BYTES", small.feature_bytes)
+    joined = jaxsum.load_dataset(f"a={file}", f"b={file}", f"c={file}")
+    assert {video.key[0] for video in joined if video.features is video.features} == {"a"}
+    np.testing.assert_array_equal(joined.videos[-1].features, small.videos[-1].features)
+
+
 @pytest.mark.parametrize(
     ("model", "options"),
     [
@@ -161,9 +177,13 @@ def finish(*processes):
             process.kill()
 
 
-def two_hosts(devices, *words, second=()):
+def free_address():
     with socket.create_server(("127.0.0.1", 0)) as probe:
-        joined = "--coordinator", f"127.0.0.1:{probe.getsockname()[1]}", "--processes", 2
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
+def two_hosts(devices, *words, second=()):
+    joined = "--coordinator", free_address(), "--processes", 2
     return finish(
         launch(devices, *words, *joined, "--process-id", 0),
         launch(devices, *words, *joined, "--process-id", 1, *second),
@@ -226,3 +246,19 @@ def test_hosts_that_disagree_all_say_so(file, tmp_path):
     for _, errors, status in two_hosts(1, *words, second=["--seed=1"]):
         assert status == 1 and "different data or options" in errors
     assert not list(tmp_path.iterdir())
+
+
+def test_a_file_that_one_host_lacks_stops_both(file, tmp_path):
+    words = "train", file, "--out", tmp_path / "run"
+    for _, errors, status in two_hosts(1, *words, second=["--splits", tmp_path / "gone.json"]):
+        assert status == 1 and "process 1:" in errors and "gone.json: no such file" in errors
+
+
+def test_a_host_stops_when_it_is_told_to(file, tmp_path):
+    joined = "--coordinator", free_address(), "--processes=1", "--process-id=0"
+    host = launch(1, "train", file, "--hidden=16", "--out", tmp_path, *joined)
+    while host.poll() is None and not any(tmp_path.iterdir()):
+        time.sleep(0.05)
+    host.terminate()
+    ((_, errors, status),) = finish(host)
+    assert status == -signal.SIGTERM, errors
