@@ -14,6 +14,8 @@ from jax import lax
 from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
+from jaxsum.arrays import padded_size
+
 # Up to this length, comparing all pairs beats sorting, and compiles in a fraction of the time.
 _ALL_PAIRS = 2048
 _UNROLL = 16
@@ -50,9 +52,7 @@ def _prepare(a: ArrayLike, b: ArrayLike, where: ArrayLike | None) -> list:
         raise ValueError(f"cannot correlate {size} values with {b.shape[-1]}")
     mask = xp.asarray(True if where is None else where, bool) & xp.ones(size, bool)
     # Host arrays are padded, so that videos of many lengths share a few compiled programs.
-    padded = (
-        max(256, 1 << (size - 1).bit_length()) if on_host else -(-max(size, 1) // _UNROLL) * _UNROLL
-    )
+    padded = padded_size(size, 256) if on_host else -(-max(size, 1) // _UNROLL) * _UNROLL
     return [xp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, padded - size)]) for x in (a, b, mask)]
 
 

@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 from scipy.special import expit
 
-from jaxsum.arrays import unit_rows
+from jaxsum.arrays import every_nth, unit_rows
 from jaxsum.query.dataset import Shots
 from jaxsum.query.features import detector_scores
 from jaxsum.query.logistic import fit_logistic
@@ -27,7 +27,7 @@ def logit(p: np.ndarray) -> np.ndarray:
 
 def anchors(x: np.ndarray) -> np.ndarray:
     """Return evenly spaced rows, which stand for the whole video at a bounded cost."""
-    return x[:: -(-len(x) // _ANCHORS)]
+    return x[every_nth(len(x), _ANCHORS)]
 
 
 def _smoothed(scores: np.ndarray) -> Iterator[np.ndarray]:
@@ -57,12 +57,12 @@ def _apply(features: Iterator[np.ndarray], weights: np.ndarray) -> np.ndarray:
 
 
 def _fit(videos: Sequence[Shots], features: Iterator[Iterator[np.ndarray]]) -> np.ndarray:
-    step = -(-sum(video.shows.size for video in videos) // _ROWS)
+    some = every_nth(sum(video.shows.size for video in videos), _ROWS)
     rows = [
-        np.stack([np.broadcast_to(x, video.shows.shape)[::step].ravel() for x in own], axis=1)
+        np.stack([np.broadcast_to(x, video.shows.shape)[some].ravel() for x in own], axis=1)
         for video, own in zip(videos, features, strict=True)
     ]
-    tags = np.concatenate([video.shows[::step].ravel() for video in videos])
+    tags = np.concatenate([video.shows[some].ravel() for video in videos])
     return fit_logistic(np.concatenate(rows, dtype=np.float32), tags, 1.0)
 
 

@@ -12,10 +12,11 @@ from jaxtyping import Array
 from numpy.typing import ArrayLike
 
 from jaxsum import dpp
+from jaxsum.arrays import padded_size
 from jaxsum.dpp.kernels import matmul
 from jaxsum.errors import InputError
 from jaxsum.query.dataset import Query, QueryLike, Shots, check_width
-from jaxsum.query.features import feature_scales, padded_size, shot_features
+from jaxsum.query.features import feature_scales, shot_features
 from jaxsum.query.model import Model, Summary
 from jaxsum.query.settings import LAYERS
 

@@ -56,8 +56,3 @@ def simulate_detectors(dataset: QueryDataset, strength: float = 1.5, seed: int =
 def relevance(video: Shots, query: Query) -> np.ndarray:
     """Return each shot's best score among the query's concepts."""
     return detector_scores(video)[:, list(query)].max(axis=1, initial=0)
-
-
-def padded_size(count: int) -> int:
-    """Round up to a power of 2, so that videos of many lengths share a few compiled programs."""
-    return max(64, 1 << (count - 1).bit_length())

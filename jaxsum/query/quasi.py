@@ -12,10 +12,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
-from jaxsum.arrays import unit_rows
+from jaxsum.arrays import padded_size, unit_rows
 from jaxsum.dpp.kernels import matmul
 from jaxsum.query.dataset import Query, Shots
-from jaxsum.query.features import detector_scores, padded_size
+from jaxsum.query.features import detector_scores
 from jaxsum.query.model import Model
 from jaxsum.query.references import Task, few
 

@@ -9,6 +9,7 @@ from itertools import combinations
 
 import numpy as np
 
+from jaxsum.arrays import evenly_spaced, every_nth
 from jaxsum.errors import InputError
 from jaxsum.metrics import Sentences, oracle_summary
 from jaxsum.query.dataset import Lexicon, Query, Shots
@@ -71,8 +72,8 @@ class Task:
 
     def thinned(self, count: int) -> "Task":
         """Keep at most `count` evenly spaced queries."""
-        places = np.linspace(0, len(self.queries) - 1, min(count, len(self.queries))).round()
-        return replace(self, queries=[self.queries[int(place)] for place in places])
+        places = evenly_spaced(len(self.queries), count)
+        return replace(self, queries=[self.queries[place] for place in places])
 
 
 def make_task(source: Annotated, kind: str, sizes: range, count: int | None, seed: int) -> Task:
@@ -101,7 +102,7 @@ def make_task(source: Annotated, kind: str, sizes: range, count: int | None, see
 
 def few(tasks: Sequence[Task], queries: int, videos: int = 8) -> list[Task]:
     """Return evenly spaced tasks and queries, for tuning that needs no more."""
-    return [task.thinned(queries) for task in tasks[:: -(-len(tasks) // videos)]]
+    return [task.thinned(queries) for task in tasks[every_nth(len(tasks), videos)]]
 
 
 def usual_length(tasks: Sequence[Task]) -> np.ndarray:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jaxsum.arrays import unit_rows
+from jaxsum.arrays import evenly_spaced, unit_rows
 from jaxsum.query.dataset import Query, Shots
 from jaxsum.query.features import detector_scores, relevance
 from jaxsum.query.model import Model
@@ -25,7 +25,7 @@ class Objectives:
 
     def __init__(self, video: Shots, query: Query, length: int) -> None:
         n, scores = len(video), detector_scores(video)
-        anchors = np.linspace(0, n - 1, min(n, _ANCHORS)).round().astype(int)
+        anchors = evenly_spaced(n, _ANCHORS)
         x, times = unit_rows(scores - scores.mean(axis=0)), np.arange(n, dtype=np.float32)
         near = 1 - abs(times[anchors, None] - times) * np.float32(length / n)
         self.covers = np.maximum([x[anchors] @ x.T, near], 0) / len(anchors)

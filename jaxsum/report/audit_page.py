@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.image import imsave
 
-from jaxsum.arrays import min_max
+from jaxsum.arrays import evenly_spaced, min_max, unit_rows
 from jaxsum.data import Dataset, Video
 from jaxsum.data.files import PathLike
 from jaxsum.report import audit_text
@@ -84,9 +84,8 @@ def _examples(videos: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def _heatmaps(video: Video) -> dict[str, str]:
     """Draw how alike each pair of steps is, in looks and in labels."""
-    steps = np.linspace(0, video.steps - 1, min(video.steps, _PIXELS)).round().astype(int)
-    x = np.asarray(video.features)[steps].astype(float)
-    x /= np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-30)
+    steps = evenly_spaced(video.steps, _PIXELS)
+    x = unit_rows(np.asarray(video.features)[steps].astype(float))
     labels = np.asarray(video.gtscore, float)[steps]
     return {"looks": _png(x @ x.T), "labels": _png(-abs(labels[:, None] - labels))}
 

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from rich import box
 from rich.console import Group
-from rich.table import Table
 from rich.text import Text
 
 from jaxsum.data.recipes import DESCRIPTIONS
+from jaxsum.report import tables
 from jaxsum.train.audit.plan import VERDICT_ARMS
 
 ANSWERS = {True: "yes", False: "no", None: "undecided"}
@@ -18,11 +17,7 @@ ARMS = {
     "blind": "Order-blind model",
     "position": "Position alone",
 }
-BASELINES = {
-    "chance": "Chance",
-    "human_pairwise": "Human, pairwise",
-    "human_vs_rest": "Human, against the others' mean",
-}
+BASELINES = {name: label.capitalize() for name, label in tables.BASELINES.items()}
 _FEW_VIDEOS = 20
 
 
@@ -66,7 +61,7 @@ def notes(summary: dict[str, Any]) -> list[str]:
     late = [arms[arm]["epochs"].count(last) / len(arms[arm]["epochs"]) for arm in VERDICT_ARMS]
     diverged = ", ".join(f"{arm}: {len(folds)}" for arm, folds in summary["diverged"].items())
     remarks = {
-        "The data is synthetic: these figures say nothing about real videos.": summary["synthetic"],
+        tables.SYNTHETIC: summary["synthetic"],
         "Neither the ordered nor the shuffled model scored above chance, so finding no effect "
         "means little: these features, or this many videos, may not predict the labels at all.": (
             not summary["above_chance"]
@@ -101,10 +96,7 @@ def recipe_lines(summary: dict[str, Any]) -> list[str]:
 
 def overview(summary: dict[str, Any], report: str) -> Group:
     """Return what the command prints."""
-    table = Table(box=box.HORIZONTALS)
-    table.add_column()
-    for heading in ("tau", "95% interval"):
-        table.add_column(heading, justify="right")
+    table = tables.figures_table("", "tau", "95% interval")
     for label, row in contrasts(summary).items():
         table.add_row(label, signed(row["effect"]), span(row["interval"]))
     table.add_section()

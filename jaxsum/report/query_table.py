@@ -8,6 +8,8 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from jaxsum.report.tables import SYNTHETIC
+
 _COLUMNS = {
     "f1": "F1",
     "rouge_su_f": "SU-F",
@@ -54,7 +56,7 @@ def comparison(summary: dict[str, Any]) -> Group:
             m["raw"] for m in methods.values()
         ),
         "The concept scores are simulated from the tags, not detected.": summary["simulated"],
-        "The data is synthetic: these figures say nothing about real videos.": summary["synthetic"],
+        SYNTHETIC: summary["synthetic"],
         f"Saved in {summary['out']}": summary["out"],
     }
     return Group(Text(title), table, Text("\n".join(note for note, on in notes.items() if on)))

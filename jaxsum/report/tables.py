@@ -12,8 +12,9 @@ from jaxsum.data.recipes import DESCRIPTIONS
 from jaxsum.train.evaluate import METRICS
 from jaxsum.train.settings import CLOSED_FORM, LOSSES
 
+SYNTHETIC = "The data is synthetic: these figures say nothing about real videos."
 _HEADINGS = dict(zip(METRICS, ("tau", "rho", "F-score"), strict=True))
-_BASELINES = {
+BASELINES = {
     "chance": "chance",
     "human_pairwise": "human, pairwise",
     "human_vs_rest": "human, against the others' mean",
@@ -52,7 +53,7 @@ def title(summary: dict[str, Any]) -> str:
     return f"{model} on {data}, {_selection(settings['model'], summary['select'])}"
 
 
-def _table(*headings: str) -> Table:
+def figures_table(*headings: str) -> Table:
     table = Table(headings[0], box=box.HORIZONTALS)
     for heading in headings[1:]:
         table.add_column(heading, justify="right")
@@ -65,14 +66,14 @@ def _cells(metrics: dict[str, Any]) -> list[str]:
 
 def _add_baselines(table: Table, summary: dict[str, Any]) -> None:
     table.add_section()
-    for name, label in _BASELINES.items():
+    for name, label in BASELINES.items():
         table.add_row(label, *_cells(summary["baselines"][name]))
 
 
 def _notes(summary: dict[str, Any], *more: str) -> Text:
     lines = [f"Recipe {name}: {DESCRIPTIONS[name]}." for name in summary.get("recipes", ())]
     if summary["synthetic"]:
-        lines.append("The data is synthetic: these figures say nothing about real videos.")
+        lines.append(SYNTHETIC)
     if summary["optimistic"]:
         lines.append("Optimistic: the epoch or candidate was chosen on the test videos.")
     if seen := summary.get("trained_on"):
@@ -84,7 +85,7 @@ def _notes(summary: dict[str, Any], *more: str) -> Text:
 
 def training(summary: dict[str, Any]) -> Group:
     chosen = [_choices(run) for run in summary["runs"]]
-    table = _table("", *_HEADINGS.values(), ", ".join(chosen[0]))
+    table = figures_table("", *_HEADINGS.values(), ", ".join(chosen[0]))
     for run, own in zip(summary["runs"], chosen, strict=True):
         name = f"repeat {run['repeat']}, fold {run['fold']}" + " (diverged)" * run["diverged"]
         table.add_row(name, *_cells(run), ", ".join(own.values()))
@@ -105,7 +106,7 @@ def training(summary: dict[str, Any]) -> Group:
 
 
 def evaluation(summary: dict[str, Any]) -> Group:
-    table = _table("", *_HEADINGS.values())
+    table = figures_table("", *_HEADINGS.values())
     table.add_row(f"scores, {len(summary['videos'])} videos", *_cells(summary), style="bold")
     _add_baselines(table, summary)
     return Group(table, _notes(summary))
@@ -116,7 +117,7 @@ def prediction(scores: Scores, destination: str) -> Text:
 
 
 def comparison(summary: dict[str, Any], first: str, second: str) -> Group:
-    table = _table("", "first", "second", "difference", "95% interval", "better")
+    table = figures_table("", "first", "second", "difference", "95% interval", "better")
     for name, heading in _HEADINGS.items():
         if row := summary[name]:
             low, high = row["interval"]

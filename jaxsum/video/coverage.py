@@ -4,6 +4,7 @@ import heapq
 
 import numpy as np
 
+from jaxsum.arrays import every_nth
 from jaxsum.video.pieces import Pieces
 
 _MAX_TARGETS = 1024  # pieces whose coverage is tracked; longer videos are sampled evenly
@@ -30,7 +31,7 @@ def coverage_order(
     numbers = np.flatnonzero(among)
     if not len(numbers):
         return []
-    targets = numbers[:: -(-len(numbers) // _MAX_TARGETS)]
+    targets = numbers[every_nth(len(numbers), _MAX_TARGETS)]
     distance = (1 - features @ features[targets].T).clip(0)
     when = (pieces.start / (_TIME_SCALE * pieces.span.sum())).astype(np.float32)
     near = 1 - _TIME_SHARE * (1 - np.exp(-abs(when[:, None] - when[targets])))

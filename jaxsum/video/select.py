@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxsum.arrays import min_max, unit_rows
+from jaxsum.arrays import min_max, padded_size, unit_rows
 from jaxsum.dpp import LowRank, sequence_map
 from jaxsum.video.concepts import MATCH
 from jaxsum.video.coverage import coverage_order
@@ -128,10 +128,7 @@ def _infer(
     budget: float,
     costs: np.ndarray,
 ) -> np.ndarray:
-    # Each size is compiled apart, so all videos share a few.
-    count, size = len(free), _SMALLEST_PROGRAM
-    while size < count:
-        size *= 4
+    count, size = len(free), padded_size(len(free), _SMALLEST_PROGRAM, 4)
 
     def padded(x: object, dtype: type = np.float32) -> Any:
         array: np.ndarray = np.asarray(x, dtype)
