@@ -44,6 +44,8 @@ class _HeldOrRead:
 
     def __set__(self, video: "Video", features: np.ndarray | None) -> None:
         video._features, video._shape = features, getattr(features, "shape", None)
+        video._dropped = None
+        video.forget_hashes()
 
 
 @dataclass(eq=False, repr=False)
@@ -71,6 +73,7 @@ class Video:
 
     def __post_init__(self) -> None:
         self._features: np.ndarray | Callable[[], np.ndarray] | None
+        self._dropped: np.ndarray | None
         self._shape: tuple[int, ...] | None
         with located(self.key):
             self.features = numbers("features", self.features, 2, np.float32)
@@ -81,10 +84,12 @@ class Video:
             self.user_summary = numbers("user_summary", self.user_summary, 2, np.bool_)
             frames = numbers("n_frames", self.n_frames, 0, np.int64)
             self.n_frames = None if frames is None else int(frames)
-            # Hashed as given, so that the video is known again in a file without its labels.
-            self._given_features = self.features
+            given = self.features
             self._align_steps()
             self._align_frames()
+            # Hashed too, so that the video is known again in a file without its labels.
+            if given is not None and len(given) > self.steps:
+                self._dropped = given[self.steps :].copy()
 
     def __repr__(self) -> str:
         return f"Video({self.key!r}, {self.steps} steps)"
@@ -104,7 +109,13 @@ class Video:
     def leave_on_disk(self, read: Callable[[], np.ndarray]) -> None:
         """Free the features. `read` must return them as they were given."""
         self.features_hash = self.features_hash  # worked out while they are at hand
-        self._given_features, self._features = None, _OnDisk(read, self.steps, self.width)
+        self._features = _OnDisk(read, self.steps, self.width)
+
+    def forget_hashes(self) -> None:
+        """Have them worked out anew, since arrays in memory can be changed in place."""
+        vars(self).pop("labels_hash", None)
+        if not callable(self._features):
+            vars(self).pop("features_hash", None)
 
     @property
     def shot_ids(self) -> np.ndarray:
@@ -115,7 +126,10 @@ class Video:
 
     @cached_property
     def features_hash(self) -> str:
-        return digest(self._given_features)
+        rows = self.features
+        if rows is not None and self._dropped is not None:
+            rows = np.concatenate([rows, self._dropped])
+        return digest(rows)
 
     @cached_property
     def labels_hash(self) -> str:

@@ -1,9 +1,11 @@
 """`train_query`, which checks its input before it loads JAX."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from jaxsum import hosts
 from jaxsum.data.files import PathLike
 from jaxsum.errors import located
 from jaxsum.options import check_devices
@@ -28,13 +30,8 @@ def train_query(
     With `out`, each method is saved as it ends, and the same call resumes an unfinished run.
     The DPPs' fitting runs are shared among `devices` of each host's devices, or all of them.
     """
-    settings = Settings(**options)
     check_devices(devices)
-    dataset = dataset if isinstance(dataset, QueryDataset) else load_dataset(dataset)
-    with located(dataset.name):
-        settings.fit_to(dataset)
-    if dataset.videos[0].scores is None:
-        dataset = simulate_detectors(dataset, settings.detector_strength, settings.seed)
+    dataset, settings = hosts.together(partial(_checked, dataset, options))
     run = QueryRun.of(settings, dataset, None if out is None else Path(out))
     with run.resumed():
         if len(run.outcomes) < len(settings.methods):
@@ -42,3 +39,15 @@ def train_query(
 
             complete(run, dataset, devices, progress)
     return run
+
+
+def _checked(
+    given: QueryDataset | PathLike, options: dict[str, Any]
+) -> tuple[QueryDataset, Settings]:
+    settings = Settings(**options)
+    dataset = given if isinstance(given, QueryDataset) else load_dataset(given)
+    with located(dataset.name):
+        settings.fit_to(dataset)
+    if dataset.videos[0].scores is None:
+        dataset = simulate_detectors(dataset, settings.detector_strength, settings.seed)
+    return dataset, settings

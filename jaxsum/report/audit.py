@@ -53,7 +53,9 @@ def audit(
         if every fold diverged.
     """
     check_devices(devices)
-    plan = make_plan(dataset, folds, repeats, epochs, hidden, perturbations, recipe, seed)
+    plan = hosts.together(
+        partial(make_plan, dataset, folds, repeats, epochs, hidden, perturbations, recipe, seed)
+    )
     out = None if out is None else Path(out)
     with folder.resumed(out, plan) as (records, writable):
         summary = run_audit(plan, records, writable, devices, progress) | {"out": out and str(out)}

@@ -65,7 +65,8 @@ class Programs:
         self.score = scoring_program(learner.model, schedule, devices, each)
         self.keep_best = Program(step.keep_best, (0, 0), devices, each, donate=True)
         state = self.init.result_shapes(own.key)
-        held = sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(state)) // len(devices)
+        sizes = [x.size * x.dtype.itemsize for x in jax.tree.leaves(state)]
+        held = sum(sizes) // len(devices)
         if held > room:
             return 2 * held
         # Each program compiles while the next is traced.
@@ -83,4 +84,6 @@ class Programs:
             if "RESOURCE_EXHAUSTED" not in str(error):
                 raise
             return 2 * room
-        return max(training, scored + held)
+        # For a checkpoint, hosts gather all runs onto each device, an array at a time.
+        gathered = max(sizes) * (hosts.count() > 1)
+        return max(training, held + max(scored, gathered))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -39,6 +40,20 @@ def test_a_folder_opens_as_it_was_returned(finished):
     assert loaded.summary() == finished.summary()
     for a, b in zip(loaded.runs, finished.runs, strict=True):
         jax.tree.map(np.testing.assert_array_equal, (a.scores, a.curves), (b.scores, b.curves))
+
+
+@pytest.mark.parametrize("array", ["features", "gtscore"])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_data_changed_since_a_call_is_other_data(small, copy, array, in_place):
+    own = deepcopy(small)
+    assert train(own, out=copy).summary() == jaxsum.load_run(copy).summary()
+    values = getattr(own.videos[0], array)
+    if in_place:
+        values[0] += 1
+    else:
+        setattr(own.videos[0], array, values[::-1])
+    with pytest.raises(InputError, match="other data"):
+        train(own, out=copy)
 
 
 def test_other_runs_and_files_are_never_overwritten(small, copy, tmp_path):

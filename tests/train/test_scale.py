@@ -248,10 +248,11 @@ def test_hosts_that_disagree_all_say_so(file, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_file_that_one_host_lacks_stops_both(file, tmp_path):
-    words = "train", file, "--out", tmp_path / "run"
-    for _, errors, status in two_hosts(1, *words, second=["--splits", tmp_path / "gone.json"]):
-        assert status == 1 and "process 1:" in errors and "gone.json: no such file" in errors
+@pytest.mark.parametrize("command", ["train", "audit", "train-query"])
+def test_a_file_that_one_host_lacks_stops_both(tmp_path, command):
+    gone = tmp_path / "gone.h5"
+    for _, errors, status in two_hosts(1, command, "--out", tmp_path / "run", second=[gone]):
+        assert status == 1 and "process 1:" in errors and "gone.h5: no such file" in errors
 
 
 def test_a_host_stops_when_it_is_told_to(file, tmp_path):
