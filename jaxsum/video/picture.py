@@ -20,7 +20,7 @@ class Painter:
     """Converts one video's frames, from any thread. `first` gives the orientation of them all."""
 
     def __init__(self, first: av.VideoFrame, pixel_aspect: Fraction | None) -> None:
-        matrix = first.side_data.get("DISPLAYMATRIX")  # type: ignore[call-overload]
+        matrix: Any = first.side_data.get("DISPLAYMATRIX")  # type: ignore[call-overload]
         # A stored point (x, y) is shown at (ax + cy, bx + dy).
         a, b, _, c, d = np.frombuffer(matrix, np.int32)[:5].tolist() if matrix else (1, 0, 0, 0, 1)
         self._turned = abs(b) > abs(a)
