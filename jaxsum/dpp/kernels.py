@@ -41,8 +41,11 @@ def quality_similarity(quality: Float[Array, "*batch n"], similarity: Kernel) ->
     >>> quality_similarity(jnp.array([2.0, 1.0]), jnp.array([[1, 0.5], [0.5, 1]])).tolist()
     [[4.0, 1.0], [1.0, 1.0]]
     """
-    q, similarity = jnp.asarray(quality), prepare(similarity)
+    return _quality_similarity(jnp.asarray(quality), prepare(similarity))
 
+
+@jax.jit
+def _quality_similarity(q: Array, similarity: Kernel) -> Kernel:
     # Padding may hold NaN, and its zero gradient times that NaN would reach the real items.
     def times(a: Array, b: Array) -> Array:
         bad_a, bad_b = ~jnp.isfinite(a), ~jnp.isfinite(b)

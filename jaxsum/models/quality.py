@@ -1,5 +1,6 @@
 """A scorer as the quality term of a DPP over a video's steps, trained by its likelihood."""
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
@@ -11,6 +12,7 @@ SUMMARY_PERCENT = 15
 _MARGIN = 1e-6
 
 
+@jax.jit
 def quality_kernel(
     scores: Float[Array, " steps"],
     features: Float[Array, "steps d"],
@@ -32,6 +34,7 @@ def quality_kernel(
     return dpp.quality_similarity(jnp.sqrt(chances / (1 - chances)) * where, similarity)
 
 
+@jax.jit
 def dpp_loss(
     scores: Float[Array, " steps"],
     labels: Float[Array, " steps"],
