@@ -20,10 +20,13 @@ class Study:
     def __init__(self, description):
         parser = make_parser(description, quick="one partition, 3 epochs, and a width of 64")
         parser.add_argument("--epochs", type=int, default=50)
+        parser.add_argument("--hidden", type=int, default=1024, help="the models' width")
+        parser.add_argument("--learning-rate", type=float, default=5e-5)
         parser.add_argument("--seeds", type=int, default=1, help="seeds to average over")
         options = parser.parse_args()
         self.data, self.out, self.options = prepare("order", options)
-        self.options |= {"epochs": 3, "hidden": 64} if options.quick else {"epochs": options.epochs}
+        epochs, hidden = (3, 64) if options.quick else (options.epochs, options.hidden)
+        self.options |= {"epochs": epochs, "hidden": hidden, "learning_rate": options.learning_rate}
         self.quick, self.seeds = options.quick, range(options.seeds)
         self.label = Path(self.data.name).name + " (synthetic)" * self.data.synthetic
         # Which of the paper's two columns to show: only TVSum has each annotator's scores.
