@@ -29,7 +29,7 @@ def kendall_tau(
     >>> round(float(kendall_tau([1, 2, 3, 9], [1, 3, 3, 0], where=[1, 1, 1, 0])), 3)
     0.816
     """
-    return _correlate(_kendall, *_prepare(a, b, where))
+    return _dispatch(_kendall, "kendalltau", a, b, where)
 
 
 def spearman_rho(
@@ -40,10 +40,12 @@ def spearman_rho(
     >>> round(float(spearman_rho([1, 2, 3], [1, 3, 3])), 3)
     0.866
     """
-    return _correlate(_spearman, *_prepare(a, b, where))
+    return _dispatch(_spearman, "spearmanr", a, b, where)
 
 
-def _prepare(a: ArrayLike, b: ArrayLike, where: ArrayLike | None) -> list:
+def _dispatch(
+    sums: Callable, in_scipy: str, a: ArrayLike, b: ArrayLike, where: ArrayLike | None
+) -> Array:
     on_host = not any(isinstance(x, jax.Array) for x in (a, b, where))
     xp = np if on_host else jnp
     a, b = (x if isinstance(x, jax.Array) else _narrowed(np.asarray(x)) for x in (a, b))
@@ -51,9 +53,22 @@ def _prepare(a: ArrayLike, b: ArrayLike, where: ArrayLike | None) -> list:
     if size != b.shape[-1]:
         raise ValueError(f"cannot correlate {size} values with {b.shape[-1]}")
     mask = xp.asarray(True if where is None else where, bool) & xp.ones(size, bool)
+    if on_host and size > _ALL_PAIRS:
+        # On a CPU, XLA sorts about ten times as slowly.
+        each = np.vectorize(partial(_by_scipy, in_scipy), [float], signature="(n),(n),(n)->()")
+        return jnp.asarray(each(a, b, mask))
     # Host arrays are padded, so that videos of many lengths share a few compiled programs.
     padded = padded_size(size, 256) if on_host else -(-max(size, 1) // _UNROLL) * _UNROLL
-    return [xp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, padded - size)]) for x in (a, b, mask)]
+    sides = (xp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, padded - size)]) for x in (a, b, mask))
+    return _correlate(sums, *sides)
+
+
+def _by_scipy(name: str, a: np.ndarray, b: np.ndarray, where: np.ndarray) -> float:
+    from scipy import stats
+
+    a, b = a[where], b[where]
+    varies = len(a) and a.min() < a.max() and b.min() < b.max()
+    return getattr(stats, name)(a, b).statistic if varies else np.nan
 
 
 def _narrowed(x: np.ndarray) -> np.ndarray:

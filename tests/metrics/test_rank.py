@@ -43,11 +43,14 @@ def test_matches_scipy_under_jit_and_vmap(ours, theirs, size):
 
 
 @both
-@pytest.mark.parametrize("size", [20, 3000])
-def test_broadcasts_and_is_nan_only_where_undefined(ours, theirs, size):
-    a, b = np.random.default_rng(0).random((2, size))
-    results = ours(a, np.stack([b, np.ones(size), np.r_[np.nan, b[1:]]]))
-    np.testing.assert_allclose(results, [theirs(a, b)[0], np.nan, np.nan], atol=1e-6)
+@pytest.mark.parametrize(("size", "xp"), [(20, np), (3000, np), (3000, jax.numpy)])
+@pytest.mark.filterwarnings("error")
+def test_broadcasts_and_is_nan_only_where_undefined(ours, theirs, size, xp):
+    a, b = np.random.default_rng(0).random((2, size), np.float32)
+    rows = xp.stack([b, np.ones(size), np.r_[np.nan, b[1:]], np.r_[np.nan, b[1:]], b])
+    results = ours(a, rows, where=np.arange(size) >= np.c_[[0, 0, 0, 1, size]])
+    expected = [theirs(a, b)[0], np.nan, np.nan, theirs(a[1:], b[1:])[0], np.nan]
+    np.testing.assert_allclose(results, expected, atol=1e-6)
 
 
 def test_unequal_lengths_are_refused():
