@@ -1,12 +1,19 @@
 """Fixtures for the tests and the doctests."""
 
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 SHARED_DATA = Path(__file__).parent.parent / "shared" / "data"
+
+# Compiling is most of the tests' time. These cheapen the last stage, after XLA's own rewrites.
+_QUICK = "--xla_backend_optimization_level=1"
+if version("jaxlib").startswith("0.9."):
+    _QUICK += " --xla_cpu_use_fusion_emitters=false"
+os.environ.setdefault("XLA_FLAGS", _QUICK)
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")

@@ -17,13 +17,16 @@ MODELS = ("mlp", "vasnet", "vasnet-pe", "pgl-sum")
 class Study:
     """The scripts keep their runs in one folder, so each reuses what the others trained."""
 
-    def __init__(self, description):
+    def __init__(self, description, **lists):
+        """`lists` are the script's own options, with their default numbers."""
         parser = make_parser(description, quick="one partition, 3 epochs, and a width of 64")
         parser.add_argument("--epochs", type=int, default=50)
         parser.add_argument("--hidden", type=int, default=1024, help="the models' width")
         parser.add_argument("--learning-rate", type=float, default=5e-5)
         parser.add_argument("--seeds", type=int, default=1, help="seeds to average over")
-        options = parser.parse_args()
+        for name, default in lists.items():
+            parser.add_argument(f"--{name}", type=float, nargs="+", default=default)
+        self.given = options = parser.parse_args()
         self.data, self.out, self.options = prepare("order", options)
         epochs, hidden = (3, 64) if options.quick else (options.epochs, options.hidden)
         self.options |= {"epochs": epochs, "hidden": hidden, "learning_rate": options.learning_rate}

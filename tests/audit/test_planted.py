@@ -17,7 +17,7 @@ def measure():
         dataset = jaxsum.planted_dataset(kind, videos=36, steps=(64, 64), width=8)
         arms = Arms(make_plan(dataset, 3, 1, 25, 16, False, "auto", 0))
         arms._compiled = compiled
-        arms._programs(True)[0].source = arms.source
+        arms._trainer(True).source = arms.source
         ordered, shuffled = (arms.run(arm, lambda _: None)["taus"] for arm in arms.plan.orders)
         return {
             "effect": contrast(ordered["ordered"][0], shuffled["shuffled"][0], 0),

@@ -67,8 +67,9 @@ def write(
         packets = []
         if frames:
             video = container.add_stream(codec, rate=fps, options=options)
-            video.width, video.height, video.pix_fmt = frames[0].width, frames[0].height, pix_fmt
-            video.codec_context.time_base = tick
+            context = video.codec_context
+            context.width, context.height = frames[0].width, frames[0].height
+            context.pix_fmt, context.time_base = pix_fmt, tick
             if prepare:
                 prepare(video)
         tracks = [_add_sound(container, sound) for sound in sounds]
@@ -95,13 +96,13 @@ def _add_sound(container, sound):
 
 
 def _encode_sound(track, pieces):
-    packets = []
+    packets, layout, rate = [], track.codec_context.layout, track.codec_context.rate
     for start, samples in pieces:
         for offset in range(0, len(samples), 1024):
-            part = np.repeat(samples[offset : offset + 1024], track.layout.nb_channels)
-            frame = av.AudioFrame.from_ndarray(part[None], "flt", track.layout.name)
-            frame.rate, frame.time_base = track.rate, Fraction(1, track.rate)
-            frame.pts = round(start * track.rate) + offset
+            part = np.repeat(samples[offset : offset + 1024], layout.nb_channels)
+            frame = av.AudioFrame.from_ndarray(part[None], "flt", layout.name)
+            frame.rate, frame.time_base = rate, Fraction(1, rate)
+            frame.pts = round(start * rate) + offset
             packets += track.encode(frame)
     return packets + track.encode()
 

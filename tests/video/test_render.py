@@ -65,7 +65,7 @@ def test_format_and_progress(tmp_path, out):
     assert clips.numbers(out) == list(range(6, 31))
     with av.open(f"file:{out}") as container:
         assert [stream.codec_context.name for stream in container.streams] == ["h264", "aac"]
-        assert container.streams.video[0].pix_fmt == "yuv420p"
+        assert container.streams.video[0].codec_context.pix_fmt == "yuv420p"
     assert out.read_bytes().index(b"moov") < out.read_bytes().index(b"mdat")
     assert calls == sorted(calls)
     assert calls[-1] == (1000, 1000)
