@@ -36,7 +36,7 @@ def timed(command, folder):
     ) as process:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if bool(status) != ("absent" in command):
         raise RuntimeError(f"jaxsum {command} failed")
     cell = f"{time.perf_counter() - began:.1f} s"
     if "--json" in command:
@@ -50,14 +50,18 @@ def main():
     data = parser.parse_args().data.resolve()
     commands = [
         "--help",
+        "train absent.h5",
+        "data info data.h5",
+        "data info many.h5",
         "train --json",
         f"train data.h5 --model mlp {SHORT} --json",
-        f"train data.h5 --model vasnet-pe {SHORT} --json",
         f"train data.h5 --model pgl-sum --perturb any-shot {SHORT} --json",
         "predict runs/data-pgl-sum-1 data.h5 -o scores{n}.json",
         "evaluate scores0.json data.h5",
         "compare runs/data-pgl-sum-1 runs/data-mlp-1",
         f"train many.h5 --model mlp {SHORT} --json",
+        "predict runs/data-mlp-1 many.h5 -o many{n}.json",
+        "evaluate many0.json many.h5",
         "predict runs/data-pgl-sum-1 long.h5",
     ]
     print("In brackets: seconds spent compiling the trainer.\n")

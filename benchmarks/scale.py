@@ -46,7 +46,7 @@ def main():
     parser.add_argument(
         "--options",
         nargs="+",
-        default=["--model vasnet-pe --batch-size 8 --epochs 1", "--model ridge"],
+        default=["--model vasnet-pe --hidden 128 --batch-size 8 --epochs 1", "--model ridge"],
     )
     options = parser.parse_args()
     folder = options.folder.resolve()

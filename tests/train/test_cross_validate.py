@@ -47,15 +47,16 @@ def test_mapped_runs_match_runs_trained_alone(model, options):
         dataset,
         perturb=["flip:0.5", "any-shot"],
         optimizer=optax.sgd(0.05, 0.9),
+        select="last",  # two epochs' taus can be near enough for rounding to choose
         **options,
     )
     mapped = run(splits=splits, mapping="vmap").runs
     for split, together in zip(splits, mapped, strict=True):
         (alone,) = run(splits=[split], mapping="threads").runs
-        assert alone.epoch == together.epoch
         close = partial(np.testing.assert_allclose, atol=2e-5)
         jax.tree.map(close, (alone.weights(), alone.scores), (together.weights(), together.scores))
         close(alone.curves["loss"], together.curves["loss"])
+        close(alone.curves["test"], together.curves["test"], atol=5e-3)
 
 
 @pytest.mark.parametrize("mapping", ["threads", "vmap"])
