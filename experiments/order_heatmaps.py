@@ -5,14 +5,15 @@ from matplotlib.figure import Figure
 from order_common import MODELS, Study, cell
 from scipy.stats import spearmanr
 
+from jaxsum.arrays import unit_rows
+
 study = Study(__doc__)
 taus = {model: study.ordered(model)["val"] for model in MODELS}
 videos = [study.data[key] for key in taus["mlp"]]
 
 
 def heatmaps(video):
-    lengths = np.linalg.norm(video.features, axis=1, keepdims=True)
-    rows = video.features / np.maximum(lengths, 1e-30)
+    rows = unit_rows(video.features)
     return rows @ rows.T, abs(video.gtscore[:, None] - video.gtscore)
 
 
