@@ -77,7 +77,7 @@ def join(folder, path):
     starts = clip_starts(folder)
     with av.open(path, "w") as out:
         stream = out.add_stream("libx264", RATE, options={"preset": "veryfast", "crf": "21"})
-        stream.width, stream.height = SIZE
+        stream.codec_context.width, stream.codec_context.height = SIZE
         for name, first, end in zip(CLIPS.values(), starts, starts[1:], strict=False):
             with av.open(folder / name) as clip:
                 frames = clip.decode(video=0)

@@ -38,6 +38,14 @@ def fastest_precision() -> str:
     return "bfloat16" if native else "float32"
 
 
+def int8_is_faster() -> bool:
+    """Whether int8 products are known to run at twice the rate of bfloat16 ones."""
+    flags = _cpu_features()
+    # Older releases do not use VNNI. Beside AMX, rounding may cost more than it saves.
+    fits = jax.__version_info__ >= (0, 11) and "avx512_vnni" in flags and "amx_bf16" not in flags
+    return fits and jax.default_backend() == "cpu" and fastest_precision() == "bfloat16"
+
+
 def fastest_mapping() -> str:
     """Accelerators need many runs in each kernel; a CPU is fastest with one in its caches."""
     return "threads" if jax.default_backend() == "cpu" else "vmap"

@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 Encoder = Annotated[
     str, Option(help="A SigLIP hub name or folder, or GoogLeNet weights in a .safetensors file.")
 ]
-Precision = Annotated[str, Option(help="Of SigLIP's matrix products: float32, bfloat16, auto.")]
+Precision = Annotated[
+    str, Option(help="Of SigLIP's matrix products: float32, bfloat16, int8, auto.")
+]
 Reuse = Annotated[bool, Option(help="Give a near-identical frame the features of the one before.")]
 
 

@@ -15,11 +15,14 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, UInt8
 
-from jaxsum.layout import row_major
+from jaxsum.models import eight_bit
 from jaxsum.models.products import Precision, matmul
 
 Weights = dict[str, Any]
 Read = Callable[[str], np.ndarray]
+
+# In int8, the first layers would add as much error as all the others, and far more on dark frames.
+_UNQUANTIZED_LAYERS = 2
 
 
 class Tower(NamedTuple):
@@ -29,13 +32,16 @@ class Tower(NamedTuple):
     heads: int = 12
     epsilon: float = 1e-6
     precision: Precision = "float32"
+    int8: bool = False  # for the later layers' dense products
 
 
 def _pair(read: Read, name: str) -> tuple[np.ndarray, np.ndarray]:
     return read(f"{name}.weight"), read(f"{name}.bias")
 
 
-def _dense(weight: np.ndarray, bias: np.ndarray, tower: Tower) -> tuple[np.ndarray, np.ndarray]:
+def _dense(weight: np.ndarray, bias: np.ndarray, tower: Tower) -> tuple[Any, np.ndarray]:
+    if tower.int8:
+        return eight_bit.quantize(weight), bias
     return weight.astype(jnp.dtype(tower.precision), copy=False), bias
 
 
@@ -48,11 +54,13 @@ def layer_weights(read: Read, prefix: str, tower: Tower) -> Iterator[Weights]:
     """Yield each layer of `vision_model` or `text_model`. `read` gives float32 tensors by name."""
     for number in range(tower.layers):
         name = f"{prefix}.encoder.layers.{number}"
-        parts = [_dense(*_pair(read, f"{name}.self_attn.{x}_proj"), tower) for x in "qkv"]
-        yield _mlp_weights(read, name, "layer_norm2", tower) | {
+        own = tower._replace(int8=tower.int8 and number >= _UNQUANTIZED_LAYERS)
+        parts = [_pair(read, f"{name}.self_attn.{x}_proj") for x in "qkv"]
+        weight, bias = map(np.concatenate, zip(*parts, strict=True))
+        yield _mlp_weights(read, name, "layer_norm2", own) | {
             "norm": _pair(read, f"{name}.layer_norm1"),
-            "qkv": tuple(np.concatenate(arrays) for arrays in zip(*parts, strict=True)),
-            "out": _dense(*_pair(read, f"{name}.self_attn.out_proj"), tower),
+            "qkv": _dense(weight, bias, own),
+            "out": _dense(*_pair(read, f"{name}.self_attn.out_proj"), own),
         }
 
 
@@ -63,7 +71,7 @@ def image_weights(read: Read, tower: Tower, scale: np.ndarray, shift: np.ndarray
     # Bytes less 128 are exact in bfloat16, so the normalisation moves into the weights.
     kernel = kernel.transpose(0, 2, 3, 1)
     bias = bias + (kernel * (128 * scale + shift)).sum(axis=(1, 2, 3))
-    patches = _dense((kernel * scale).reshape(len(kernel), -1), bias, tower)
+    patches = _dense((kernel * scale).reshape(len(kernel), -1), bias, tower._replace(int8=False))
     return {
         "stem": {"patches": patches, "positions": positions},
         "layers": list(layer_weights(read, "vision_model", tower)),
@@ -78,7 +86,7 @@ def _head_weights(read: Read, tower: Tower) -> Weights:
     # The one query is a constant, so it folds into the keys. Their bias cancels in the softmax.
     query = (q @ read(f"{name}.probe").ravel() + q_bias).reshape(tower.heads, -1)
     k, v = (x.reshape(*query.shape, -1) for x in (k, v))
-    return _mlp_weights(read, name, "layernorm", tower._replace(precision="float32")) | {
+    return _mlp_weights(read, name, "layernorm", Tower()) | {
         "norm": _pair(read, "vision_model.post_layernorm"),
         "probe": np.einsum("hd,hdw->hw", query, k) * query.shape[1] ** -0.5,
         "values": (v, v_bias),
@@ -95,8 +103,11 @@ def _rounded(x: Array, precision: Precision) -> Array:
     return lax.bitcast_convert_type(upper.astype(jnp.uint16), jnp.bfloat16)
 
 
-def _linear(x: Array, weights: tuple[Array, Array], precision: Precision) -> Array:
-    return matmul(_rounded(x, precision), weights[0], precision, transpose_b=True) + weights[1]
+def _linear(x: Array, weights: tuple[Any, Array], precision: Precision) -> Array:
+    x, (kernel, bias) = _rounded(x, precision), weights
+    if isinstance(kernel, eight_bit.Rows):
+        return eight_bit.linear(x, kernel) + bias
+    return matmul(x, kernel, precision, transpose_b=True) + bias
 
 
 def _norm(x: Array, weights: tuple[Array, Array], epsilon: float) -> Array:
@@ -115,8 +126,8 @@ def _layer(x: Float[Array, "batch tokens width"], weights: Weights, tower: Tower
     size, precision = width // tower.heads, tower.precision
     x = x.reshape(-1, width)
     qkv = _linear(_norm(x, weights["norm"], tower.epsilon), weights["qkv"], precision)
-    qkv = row_major(_rounded(qkv, precision))
-    q, k, v = qkv.reshape(batch, tokens, 3, tower.heads, size).transpose(2, 0, 3, 1, 4)
+    qkv = qkv.reshape(batch, tokens, 3, tower.heads, size)
+    q, k, v = (_rounded(qkv[:, :, n].swapaxes(1, 2), precision) for n in range(3))
     logits = matmul(q, k, precision, transpose_b=True)
     odds = _rounded(jnp.exp((logits - logits.max(axis=-1, keepdims=True)) * size**-0.5), precision)
     # A column of ones makes the product sum the odds too, which saves two passes over them.

@@ -6,6 +6,7 @@ import re
 import string
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
@@ -16,9 +17,9 @@ import numpy as np
 from jaxsum.arrays import unit_rows
 from jaxsum.data.files import PathLike, existing_file, read_document
 from jaxsum.errors import InputError
-from jaxsum.options import PRECISIONS, choose
+from jaxsum.options import choose
 from jaxsum.video import cache
-from jaxsum.video.options import DEFAULT_ENCODER
+from jaxsum.video.options import DEFAULT_ENCODER, PRECISIONS
 from jaxsum.video.weights import Tensors, model_file, weights_digest
 
 if TYPE_CHECKING:
@@ -26,7 +27,9 @@ if TYPE_CHECKING:
 
 _DEFAULT_DIGEST = "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8"
 # On a CPU, larger batches leave the cache and map fresh memory on each call.
-_CPU_BATCH, _ACCELERATOR_BATCH = 6, 64
+_CPU_BATCH, _ACCELERATOR_BATCH = 4, 64
+# One batch keeps the cores busy while the other is between two operations.
+_IN_FLIGHT = 2
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -74,14 +77,17 @@ class Encoder(ABC):
     def embed_prepared(self, frames: Iterable[np.ndarray]) -> np.ndarray:
         """Return unit-length features of prepared frames, taking them only as they are needed."""
         program, frames = self.program, iter(frames)
-        rows, count = [], 0
-        while batch := list(islice(frames, batch_size())):
-            rows.append(program(batches(np.stack(batch))[0]))
-            count += len(batch)
-            # Waiting for the batch before this one keeps the device busy and its queue short.
-            if len(rows) > 1:
-                rows[-2] = np.array(rows[-2])
-        return unit_rows(np.concatenate(rows)[:count])
+
+        def embed(batch: list[np.ndarray]) -> np.ndarray:
+            return np.array(program(batches(np.stack(batch))[0]))[: len(batch)]
+
+        jobs = []
+        with ThreadPoolExecutor(_IN_FLIGHT) as pool:
+            while batch := list(islice(frames, batch_size())):
+                jobs.append(pool.submit(embed, batch))
+                if len(jobs) > _IN_FLIGHT:
+                    jobs[-1 - _IN_FLIGHT].result()
+        return unit_rows(np.concatenate([job.result() for job in jobs]))
 
     def embed_images(self, images: Iterable[np.ndarray]) -> np.ndarray:
         """Return unit-length features of RGB images."""
@@ -125,15 +131,17 @@ class Siglip(Encoder):
 
         names = ("num_hidden_layers", "num_attention_heads", "layer_norm_eps")
         layers, heads, epsilon = map(self._side(side).get, names, Tower())
-        return Tower(layers, heads, epsilon, precision)
+        int8 = precision == "int8"
+        return Tower(layers, heads, epsilon, "bfloat16" if int8 else precision, int8)
 
     @property
     def precision(self) -> Any:
         if self._precision != "auto":
             return self._precision
-        from jaxsum.machine import fastest_precision
+        from jaxsum.machine import fastest_precision, int8_is_faster
 
-        return fastest_precision()
+        # Only the default weights are checked to keep their accuracy in int8.
+        return "int8" if self.name == DEFAULT_ENCODER and int8_is_faster() else fastest_precision()
 
     def prepare(self, image: np.ndarray) -> np.ndarray:
         from PIL import Image

@@ -18,13 +18,14 @@ from jaxsum.data.label_tables import VIDEO_SUFFIX, video_key
 from jaxsum.data.labels import Labels, read_labels
 from jaxsum.data.outputs import check_folder
 from jaxsum.errors import InputError, located
+from jaxsum.options import choose
 from jaxsum.query import Lexicon
 from jaxsum.shots import kts
 from jaxsum.text import abridged
 from jaxsum.video.cache import file_digest
 from jaxsum.video.concepts import concept_scores, embed_concepts
 from jaxsum.video.encoders import Encoder, open_encoder
-from jaxsum.video.options import DEFAULT_ENCODER, parse_concepts, require_video_extra
+from jaxsum.video.options import DEFAULT_ENCODER, PRECISIONS, parse_concepts, require_video_extra
 from jaxsum.video.store import Entry, Record, Store, opened
 
 Progress = Callable[[Path, float, float | None], None]
@@ -80,6 +81,9 @@ def extract(
             check_folder(store.path)
         if not store.held:
             _require_usable(paths, known)
+        if choose("precision", precision, PRECISIONS) == "auto":
+            # What is fastest changes with the machine and its JAX, but a file keeps to one.
+            precision = store.settings.get("precision", precision)
         encoder = open_encoder(encoder, precision, text=bool(names))
         settings = {"encoder": encoder.name, "concepts": list(names), "max_shot": max_shot}
         store.require(settings | {"labels": known is not None, "reuse": bool(reuse)})

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import NamedTuple
 
+from jaxsum import options
 from jaxsum.errors import InputError
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
+PRECISIONS = (*options.PRECISIONS, "int8")
 _EXTRA = ("av", "huggingface_hub", "PIL", "tokenizers")
 _MAX_CONCEPTS = 512
 _SECONDS = {"s": 1, "m": 60, "min": 60}

@@ -63,7 +63,7 @@ class Store:
         self.held: dict[str, Entry] = {}
         self.by_name: dict[str, list[Entry]] = defaultdict(list)
         self.first_of: dict[str, str] = {}  # digest → key
-        self._settings: dict[str, Any] = {}
+        self.settings: dict[str, Any] = {}
         self._pending: dict[str, Record] = {}
         self._pending_bytes = 0
         self._seen = self._stamp()
@@ -89,7 +89,7 @@ class Store:
                 eccv16.check_format(file)
                 if "extract" not in file.attrs:
                     raise foreign
-                self._settings = dict(json.loads(file.attrs["extract"]))
+                self.settings = dict(json.loads(file.attrs["extract"]))
                 for key in sorted(file, key=lambda key: (len(key), key)):
                     own = file[key].attrs
                     self._hold(Entry(key, own["name"], own["sha256"], own.get("damage", "")))
@@ -112,12 +112,12 @@ class Store:
     def require(self, settings: dict[str, Any]) -> None:
         """Use these settings, which must be those of the videos already there."""
         # Earlier releases stored fewer settings.
-        stored = settings | self._settings
+        stored = settings | self.settings
         if changes := changed_settings(stored, settings):
             raise InputError(
                 f"{self.path}: was extracted with {'; '.join(changes)}; choose another --out"
             )
-        self._settings |= settings
+        self.settings |= settings
 
     def read(self, key: str) -> Record:
         """Return a video's labels and timing, perhaps without its features."""
@@ -157,10 +157,10 @@ class Store:
 
     def _describe(self, file: h5py.File) -> None:
         file.attrs["format"] = eccv16.FORMAT
-        file.attrs["extract"] = json.dumps(self._settings)
-        file.attrs["encoder"] = self._settings["encoder"]
-        if self._settings["concepts"]:
-            file.attrs["concepts"] = self._settings["concepts"]
+        file.attrs["extract"] = json.dumps(self.settings)
+        file.attrs["encoder"] = self.settings["encoder"]
+        if self.settings["concepts"]:
+            file.attrs["concepts"] = self.settings["concepts"]
 
 
 def _write(record: Record, file: h5py.File) -> None:

@@ -5,7 +5,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 from transformers import AutoModel, AutoProcessor, SiglipImageProcessorPil
 
-from jaxsum import InputError
+from jaxsum import InputError, machine
 from jaxsum.video.encoders import Siglip
 from jaxsum.video.options import DEFAULT_ENCODER
 from tests.video import tiny
@@ -36,6 +36,20 @@ def test_images_match_transformers(small_model, precision, tolerance):
     np.testing.assert_allclose(found, expected.image_embeds, atol=tolerance)
 
 
+def test_batches_keep_their_order_and_leave_each_other_alone(small_model):
+    encoder, order = Siglip(str(small_model[0]), "float32"), np.arange(23) * 3 % 5
+    found = encoder.embed_images(images(5)[n] for n in order)
+    np.testing.assert_allclose(found, small_model[1].image_embeds[order], atol=1e-5)
+
+
+def test_unchecked_weights_get_int8_only_on_request(small_model, monkeypatch):
+    monkeypatch.setattr(machine, "int8_is_faster", lambda: True)
+    encoder = Siglip(str(small_model[0]))
+    assert encoder.precision == machine.fastest_precision()
+    encoder.name = DEFAULT_ENCODER
+    assert encoder.precision == "int8"
+
+
 def test_texts_and_logits_match_transformers(small_model):
     folder, expected = small_model
     encoder = Siglip(str(folder), "float32")
@@ -64,8 +78,10 @@ def test_the_published_model_matches_transformers():
         pytest.skip(f"needs {DEFAULT_ENCODER}: {error}")
     texts = ["a photo of a car.", "AC/DC <live>  Café—naïve 日本 🚗", "word " * 100]
     texts += ["Snowy\tMOUNTAIN's", "ﬁre ½ İstanbul ΟΔΟΣ", "a - b"]
+    # Dark frames suffer most from rounding.
+    pictures = [*images(2), images(1)[0] // 20]
     inputs = processor(
-        text=texts, images=images(2), padding="max_length", truncation=True, return_tensors="pt"
+        text=texts, images=pictures, padding="max_length", truncation=True, return_tensors="pt"
     )
     with torch.no_grad():
         expected = model(input_ids=inputs.input_ids[:2], pixel_values=inputs.pixel_values)
@@ -73,6 +89,6 @@ def test_the_published_model_matches_transformers():
     assert ours.name == DEFAULT_ENCODER
     np.testing.assert_array_equal(ours.tokenize(texts), inputs.input_ids)
     assert np.vecdot(ours.embed_texts(texts[:2]), expected.text_embeds.numpy()).min() > 0.9999
-    for encoder, least in ((ours, 0.999), (Siglip(precision="bfloat16"), 0.995)):
-        found = encoder.embed_images(images(2))
+    for precision, least in {"float32": 0.999, "bfloat16": 0.995, "int8": 0.995}.items():
+        found = Siglip(precision=precision).embed_images(pictures)
         assert np.vecdot(found, expected.image_embeds.numpy()).min() > least

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import jaxsum
+from jaxsum import machine
 from jaxsum.data import files, safe_hdf5
 from jaxsum.video import cache
 from tests.video import tiny
@@ -98,6 +99,13 @@ def test_damage_is_refused_with_a_remedy(command, whole):
         code, _, err = command(LINE)
         assert code == 1 and "is damaged" in err and "delete it" in err
         assert Path("d.h5").read_bytes() == spoilt
+
+
+def test_auto_keeps_to_the_files_precision_where_another_is_faster(command, whole, monkeypatch):
+    other = "float32" if machine.fastest_precision() == "bfloat16" else "bfloat16"
+    monkeypatch.setattr(machine, "fastest_precision", lambda: other)
+    assert command(LINE)[0] == 0
+    assert stored("d.h5") == whole
 
 
 def test_formats_and_settings(command, whole):
