@@ -1,6 +1,8 @@
 """One run's functions as programs for a group of runs: mapped on a device, sharded over devices."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -21,6 +23,18 @@ def _by_axis(function: Callable, axes: Axes, *trees: Any) -> Any:
 
 def _spec(axis: int | None) -> PartitionSpec:
     return PartitionSpec() if axis is None else PartitionSpec("runs")
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Tracing makes many objects that last, and scanning them would take a fifth of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Devices:
@@ -105,6 +119,7 @@ class Program:
             self._call.eval_shape(*self._placed(args)),
         )
 
+    @_without_collection()
     def trace(self, *args: Any) -> Callable[[], int]:
         """Return a function that compiles for such arguments, and gives the bytes they need."""
         lowered = self._call.lower(*self._placed(args))
