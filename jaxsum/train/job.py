@@ -6,11 +6,12 @@ import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from jaxsum.data import Dataset, Split, k_fold, read_splits
-from jaxsum.data.files import PathLike
+from jaxsum.data.files import PathLike, existing_file
 from jaxsum.data.recipes import check_recipe
 from jaxsum.data.splits import parse_split
 from jaxsum.errors import InputError, located
@@ -116,11 +117,12 @@ def checked_job(
     )
     if settings.closed_form:
         settings = replace(settings, perturb=[], **options.CLOSED_FORM_SETTINGS)
+    splitter = _splitter(splits, folds, repeats, settings.seed)
 
     dataset = load()
     dataset.require("features", "for training")
     dataset.require("gtscore", "for training")
-    chosen = _splits(dataset, splits, folds, repeats, settings)
+    chosen = _splits(dataset, splitter(dataset), settings)
     check_recipe(dataset, settings.recipe, (key for split in chosen for key in split.test))
     trained = dict.fromkeys(key for split in chosen for key in split.train)
     for text in settings.perturb:
@@ -135,21 +137,24 @@ def checked_job(
     return Job(settings, chosen, folder, model, loss, optimizer, perturbations)
 
 
-def _splits(
-    dataset: Dataset,
-    given: SplitLike | Sequence[SplitLike] | None,
-    folds: int | None,
-    repeats: int | None,
-    settings: Settings,
-) -> list[Split]:
+def _splitter(
+    given: SplitLike | Sequence[SplitLike] | None, folds: int | None, repeats: int | None, seed: int
+) -> Callable[[Dataset], Sequence[SplitLike]]:
+    """Check what needs no data, and return where a dataset's splits come from."""
     if given is None:
         folds = within("folds", 5 if folds is None else folds, 2, MAX_RUNS)
         repeats = within("repeats", 3 if repeats is None else repeats, 1, MAX_RUNS // folds)
-        given = k_fold(dataset, folds, repeats, settings.seed)
-    elif folds is not None or repeats is not None:
+        return partial(k_fold, folds=folds, repeats=repeats, seed=seed)
+    if folds is not None or repeats is not None:
         raise InputError("give either splits, or folds and repeats to generate them, not both")
     sources = [given] if isinstance(given, str) or not isinstance(given, Sequence) else given
+    for source in sources:
+        if not isinstance(source, Split | Mapping):
+            existing_file(source)
+    return lambda _: sources
 
+
+def _splits(dataset: Dataset, sources: Sequence[SplitLike], settings: Settings) -> list[Split]:
     splits = []
     for number, source in enumerate(sources):
         if isinstance(source, Split | Mapping):

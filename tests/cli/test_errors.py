@@ -21,6 +21,9 @@ ERRORS = {
     "train notes.txt": "notes.txt: not a readable HDF5 file",
     "train nan.h5": "nan.h5: video_1: 'features' has nan in row 0",
     "train bare.h5": "bare.h5: video_1: has no 'gtscore', needed for training",
+    # The data may take minutes to read, so these come first.
+    "train absent.h5 --splits absent.json": "absent.json: no such file",
+    "train absent.h5 --folds 1": "folds must be",
     "train --splits leak.json": "leak.json: split 0: leaks: video_1 is in both",
     "train --select best": "unknown selection 'best'",
     "train --folds 99": "cannot cut",
