@@ -70,13 +70,13 @@ def time_encoders(options):
         f"transformers, {name}": partial(peer_features, copy.deepcopy(model).to(dtype), pixels)
         for name, dtype in (("float32", torch.float32), ("bfloat16", torch.bfloat16))
     }
-    for precision in ("float32", "auto"):
+    for precision in ("float32", "bfloat16", "int8"):
         encoder = Siglip(options.encoder, precision)
         prepared = [encoder.prepare(image) for image in images]
         sides[f"jaxsum, {precision}"] = partial(encoder.embed_prepared, prepared)
     rows = in_turn(sides, options.repeats)
     (exact, _, full), (_, _, half), *_ = rows.values()
-    print(f"{len(images)} frames; auto is {encoder.precision}.\n")
+    print(f"{len(images)} frames; auto is {Siglip(options.encoder).precision}.\n")
     print("| Encoder | Frames a second | First call | × float32 | × bfloat16 | Least cosine |")
     print("|---|---|---|---|---|---|")
     for name, (found, first, best) in rows.items():

@@ -2,7 +2,7 @@
 
 Each row of either operand has its own scale. A few channels of a transformer are far larger than
 the rest, and would leave those few levels. So both operands are first turned by the same Hadamard
-matrix, which spreads the large channels and keeps the product (Ashkboos et al., 2024, QuaRot).
+matrix, which spreads the large channels and keeps the product.
 """
 
 import math
@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int8
+from scipy.linalg import hadamard
 
 from jaxsum.layout import row_major
 from jaxsum.models.products import Precision, matmul
@@ -28,15 +28,10 @@ class Rows(NamedTuple):
     scales: Float[Array, "rows 1"]
 
 
-def _hadamard(size: int) -> np.ndarray:
-    index = np.arange(size)
-    signs = np.where(np.bitwise_count(index[:, None] & index) % 2, -1, 1)
-    return signs.astype(np.float32)
-
-
 def _quantized(x: Float[Array, "rows width"], precision: Precision) -> Rows:
     block = math.gcd(x.shape[-1], _BLOCK)
-    turned = matmul(x.reshape(-1, block), jnp.asarray(_hadamard(block)), precision).reshape(x.shape)
+    signs = jnp.asarray(hadamard(block), jnp.float32)
+    turned = matmul(x.reshape(-1, block), signs, precision).reshape(x.shape)
     # Two reductions are faster than one over a stored `abs`.
     largest = jnp.maximum(turned.max(axis=-1, keepdims=True), -turned.min(axis=-1, keepdims=True))
     step = jnp.maximum(largest, 1e-30) / _LEVELS
