@@ -1,6 +1,7 @@
 """Query datasets on disk: the QFVS layout, our own, and the h5 files of `jaxsum extract`."""
 
 import io
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -20,6 +21,7 @@ from jaxsum.query.dataset import Lexicon, QueryDataset, Shots, mentions, spellin
 from jaxsum.query.tree import File, files_in
 
 _PARTS = ("scores.csv", "features.npy", "tags.txt", "sentences.txt")
+_NEAR_PART = re.compile(r"(scores|tags|sentences)(\.(txt|csv|tsv))+")
 
 
 @dataclass
@@ -80,6 +82,8 @@ def _sort_out(files: list[File]) -> tuple[File | None, dict[str, _Files]]:
         *_, above, folder, name = "", "", *file.path.parts
         name, role, stem = name.lower(), spelling(above), file.path.stem
         if name in ("concepts.txt", "dictionary.txt"):
+            if listed and listed.bytes() != file.bytes():
+                raise InputError(f"{listed.path} and {file.path} both list the concepts; keep one")
             listed = file
         elif name in _PARTS or (role == "densepershottags" and stem.lower() == folder.lower()):
             part = name if name in _PARTS else "tags.txt"
@@ -99,7 +103,18 @@ def _sort_out(files: list[File]) -> tuple[File | None, dict[str, _Files]]:
             videos[folder].queries.append((names, file))
     if "" in videos:
         raise InputError("holds one video's files; give the folder with a folder for each video")
+    _refuse_misnamed(files, videos)
     return listed, dict(videos)
+
+
+def _refuse_misnamed(files: list[File], videos: dict[str, _Files]) -> None:
+    """Passing over `scores.tsv`, say, would train on simulated scores in place of the user's."""
+    for file in files:
+        own, near = videos.get(file.path.parent.name), _NEAR_PART.fullmatch(file.path.name.lower())
+        if own and near:
+            part = next(name for name in _PARTS if name.startswith(near[1]))
+            if part not in own.parts:
+                raise InputError(f"{file.path}: name it {part}, or move it out of the folder")
 
 
 Table = tuple[dict[str, np.ndarray], np.ndarray] | None

@@ -10,14 +10,22 @@ from jaxsum.data.table import number, read_rows
 from jaxsum.errors import InputError, located
 from jaxsum.query.context import shot_means
 from jaxsum.query.dataset import Lexicon, spelling
+from jaxsum.text import words
 
 _SHOT_COLUMNS = ("shot", "shots", "shotid", "shotnumber")
+_THOUSANDS = re.compile(r"(?<![\d,])(\d{1,2}),(\d{3})(?!,?\d)")
 
 
 def names_in(line: str) -> list[str]:
-    """Split a list of names, dropping quotes and a lone dash, which stands for none."""
-    names = (name.strip().strip("'\"‘’“”").strip() for name in re.split("[,;\t\r\n]", line))
+    """Split a list of names, dropping quotes, brackets and a lone dash, which stands for none."""
+    names = (name.strip().strip("'\"‘’“”[]").strip() for name in re.split("[,;\t\r\n]", line))
     return [name for name in names if spelling(name)]
+
+
+def _numbered(text: str) -> list[tuple[int, str]]:
+    if not text.strip(" ,;\t\xa0\r\n"):
+        raise InputError("is empty")
+    return list(enumerate(re.split("\r*\n|\r", text), 1))
 
 
 def shot_lines(text: str, count: int | None) -> list[tuple[int, str]]:
@@ -25,10 +33,8 @@ def shot_lines(text: str, count: int | None) -> list[tuple[int, str]]:
 
     An empty line is a shot, unless it ends the file or `count` shows that it is not.
     """
-    lines = list(enumerate(re.split("\r*\n|\r", text), 1))
+    lines = _numbered(text)
     filled = [(n, line) for n, line in lines if line.strip(" ,;\t\xa0")]
-    if not filled:
-        raise InputError("is empty")
     last = filled[-1][0]
     if count == len(filled):
         return filled
@@ -40,6 +46,10 @@ def shot_lines(text: str, count: int | None) -> list[tuple[int, str]]:
 
 
 def tags(lines: Sequence[tuple[int, str]], concepts: Lexicon) -> np.ndarray:
+    # Without a lexicon, row numbers would pass for concepts, each shown by one shot.
+    firsts = [words(text)[:1] for _, text in lines]
+    if len(lines) > 2 and any(firsts == [[str(n + k)] for n in range(len(lines))] for k in (0, 1)):
+        raise InputError("its lines start with shot numbers; remove them, as line N is shot N")
     mask, known = np.zeros((len(lines), len(concepts)), bool), {}
     for row, (line, text) in zip(mask, lines, strict=True):
         if text not in known:
@@ -53,15 +63,17 @@ def _is_number(cell: str) -> bool:
     return bool(re.match(r"[+-]?[\d.,]+(e[+-]?\d+)?$|-?(nan|inf|n/?a|null)$", cell, re.IGNORECASE))
 
 
+def _share_of_numbers(cells: Sequence[str]) -> float:
+    return sum(map(_is_number, cells)) / sum(map(bool, cells))
+
+
 def scores(text: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Return each concept's scores by shot, and the shot of each row.
 
     Rows of one shot are averaged first, and then a concept takes the best of its detectors.
     """
     rows = read_rows(text)
-    first = next(
-        (n for n, (_, cells) in enumerate(rows) if 2 * sum(map(_is_number, cells)) >= len(cells)), 0
-    )
+    first = next((n for n, (_, cells) in enumerate(rows) if _share_of_numbers(cells) >= 0.5), 0)
     if first == 0:
         raise InputError("needs a row of concept names, then a row of scores for each shot")
     # Above the numbers may stand titles, which fill fewer cells, and then units.
@@ -102,20 +114,29 @@ def scores(text: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
 
 def summary(text: str, count: int, sentences: Sequence[str] | None) -> np.ndarray:
     """Return the shots, from 0, that a file lists by their numbers from 1 or their sentences."""
-    lines = [(n, line) for n, line in shot_lines(text, None) if spelling(line)]
-    cells = [(n, re.findall(r'[^\s,;"]+', line)) for n, line in lines]
+    lines = [(n, line) for n, line in _numbered(text) if spelling(line)]
+    cells = [(n, re.findall(r'[^\s,;"[\]]+', line)) for n, line in lines]
     if sentences is not None and 2 * sum(all(map(_is_number, x)) for _, x in cells) < len(cells):
         return _by_sentence(lines, sentences)
-    shots = []
-    # Lines above the first that starts with a digit are titles.
-    first = next((n for n, (_, own) in enumerate(cells) if re.match(r"\W*\d", own[0])), 0)
-    for line, own in cells[first:]:
+    # Lines above the first that starts with a digit, or is mostly numbers, are titles.
+    listing = [re.match(r"\W*\d", own[0]) or _share_of_numbers(own) > 0.5 for _, own in cells]
+    first, shots = next((n for n, is_list in enumerate(listing) if is_list), 0), []
+    if first and {len(own) for _, own in cells[first:]} == {_columns(lines[first - 1][1])} != {1}:
+        raise InputError("is a table of several columns; keep only the one with shot numbers")
+    for (line, whole), (_, own) in zip(lines[first:], cells[first:], strict=True):
         with located(f"line {line}"):
+            if (pair := _THOUSANDS.search(whole)) and int(pair[1] + pair[2]) <= count:
+                one, two = pair[1] + pair[2], f"{pair[1]}, {pair[2]}"
+                raise InputError(f"{pair[0]} may be one shot or two; write {one} or {two}")
             for shot in map(number, own):
                 if shot % 1 or not 1 <= shot <= count:
                     raise InputError(f"shot {shot:g} is not one of 1 to {count}")
                 shots.append(int(shot) - 1)
     return np.array(shots, int)
+
+
+def _columns(title: str) -> int:
+    return len(re.split("[,;\t]", title.rstrip(" ,;\t")))
 
 
 def _by_sentence(lines: list[tuple[int, str]], sentences: Sequence[str]) -> np.ndarray:

@@ -6,6 +6,7 @@ import pytest
 
 from jaxsum import InputError, query
 from jaxsum.data import save_dataset
+from jaxsum.query import parse
 
 SCORES = "car,sky:clear,sky:cloudy,boat\n0.9,0.1,0.2,0\n0.25,0.5,0,1\n0,0,0.75,0\n"
 OWN = {
@@ -51,6 +52,10 @@ def test_qfvs_reads_alike_as_a_folder_and_as_a_zip_with_a_top_folder(tmp_path):
         {"a/scores.csv": "".join(f"{n or ''},{s}\n" for n, s in enumerate(SCORES.splitlines()))},
         {"a/sentences.txt": OWN["a/sentences.txt"].replace("\n", "\r\n\r\n")},
         {"a/summaries/ann.txt": "Shot\n\n 3.0, 1,\n"},
+        {"a/summaries/ann.txt": "1\n\n3\n\n3\n"},
+        {"a/summaries/ann.txt": "Ann, video 1\n[1, 3,\n3]"},
+        {"a/tags.txt": "['car']\n['sky']\n['car']\n", "concepts.txt": "['car', 'sky']"},
+        {"a/scores.tsv": "an earlier export"},
         {"a/summaries/ann.txt": "I parked the car.\ni parked the car\n"},
     ],
 )
@@ -61,6 +66,20 @@ def test_own_layout_as_people_save_it(tmp_path, changes):
     np.testing.assert_allclose(video.scores, [[0.9, 0.2], [0.25, 0.5], [0, 0.75]])
     np.testing.assert_equal(video.tags, [[1, 0], [0, 1], [1, 0]])
     np.testing.assert_equal((video.summaries, video.references), ([[0, 2]], {(0, 1): [1]}))
+
+
+def test_accents_match_however_they_are_composed(tmp_path):
+    files = {"concepts.txt": "caf\xe9\nsky", "a/sentences.txt": "Sky\nA cafe\u0301\n"}
+    write(tmp_path, files | {"a/queries/cafe\u0301.txt": "2"})
+    (video,) = query.load_dataset(tmp_path).videos
+    np.testing.assert_equal((video.tags, video.references), ([[0, 1], [1, 0]], {(0,): [1]}))
+
+
+def test_a_comma_that_may_mark_thousands_is_refused():
+    with pytest.raises(InputError, match="line 2: 1,200 may be one shot or two; write 1200 or 1, "):
+        parse.summary('980\n"1,200"\n', 2000, None)
+    for text, count in (("1,200", 1000), ("1, 200", 2000), ("1,200,200", 2000)):
+        assert set(parse.summary(text, count, None)) == {0, 199}
 
 
 def test_a_dash_is_an_empty_summary(tmp_path):
@@ -86,6 +105,13 @@ def test_frames_are_averaged_before_detectors_are_pooled(tmp_path):
         ({"a/summaries/ann.txt": "1-2\n3\n1"}, "line 1: '1-2' is not a number"),
         ({"a/scores.csv": SCORES.replace("0.9,0.1,0.2,0", "nan,nan,NA,nan")}, "line 2: 'nan' is"),
         ({"a/scores.csv": "c,c++\n1,0\n"}, "differ only in spaces or punctuation"),
+        ({"a/summaries/ann.txt": '"","x"\n"1",2\n"2",3\n'}, "is a table of several columns"),
+        ({"a/summaries/ann.txt": "Shots: 1, 2\n3"}, "line 1: 'Shots:' is not a number"),
+        ({"a/summaries/ann.txt": "shot\nNaN\n3\n1"}, "line 2: 'NaN' is not a number"),
+        ({"a/scores.csv": SCORES.replace("0.9,0.1,0.2", ",,")}, "line 2: a number is missing"),
+        ({"a/tags.txt": "1,car\n2,sky\n3"}, "tags.txt: its lines start with shot numbers"),
+        ({"a/tags.csv": "car\nsky\ncar"}, "a/tags.csv: name it tags.txt"),
+        ({"concepts.txt": "car\nsky", "old/concepts.txt": "car"}, "both list the concepts"),
         ({"a/summaries/ann.txt": "0\n"}, "line 1: shot 0 is not one of"),
         ({"a/summaries/ann.txt": "1\nx\n2"}, "line 2: 'x' is not a number"),
         ({"a/summaries/ann.txt": "I left."}, "line 1: no shot has the sentence"),
