@@ -20,17 +20,17 @@ def compare(first: Result | PathLike, second: Result | PathLike) -> dict[str, An
     a, b = (run if isinstance(run, Result) else load_run(run) for run in (first, second))
     names = f"{a.folder or 'the first run'} and {b.folder or 'the second run'}"
     videos_a, videos_b = a.videos, b.videos
-    shared = [key for key in videos_a if key in videos_b]
+    shared = _shared(a, b)
     if len(shared) < 2:
         raise InputError(f"{names} share {len(shared)} test videos; an interval needs 2")
-    for key in shared:
-        if a.data.labels[key] != b.data.labels[key]:
+    for key, other in shared:
+        if a.data.labels[key] != b.data.labels[other]:
             raise InputError(f"{names} have different labels for {key}")
     if a.recipes != b.recipes:
         raise InputError(f"{names} use different recipes: {a.recipes} and {b.recipes}")
     return {
         **{
-            name: _paired(np.array([[videos_a[k][name], videos_b[k][name]] for k in shared], float))
+            name: _paired([(videos_a[key][name], videos_b[other][name]) for key, other in shared])
             for name in METRICS
         },
         "videos": len(shared),
@@ -42,9 +42,26 @@ def compare(first: Result | PathLike, second: Result | PathLike) -> dict[str, An
     }
 
 
-def _paired(pairs: np.ndarray) -> dict[str, Any] | None:
+def _shared(a: Result, b: Result) -> list[tuple[str, str]]:
+    """Return each video that both runs tested, by its key in each.
+
+    With several files a key starts with its file's name, so one video can have two keys.
+    """
+    ours, theirs = a.videos, b.videos
+
+    def others(run: Result, keys: list[str]) -> dict[tuple[str, str], str]:
+        return {(key.rpartition("/")[2], run.data.labels[key]): key for key in keys}
+
+    left = others(a, [key for key in ours if key not in theirs])
+    right = others(b, [key for key in theirs if key not in ours])
+    same = [(key, key) for key in ours if key in theirs]
+    return same + [(key, right[video]) for video, key in left.items() if video in right]
+
+
+def _paired(values: list[tuple[float | None, float | None]]) -> dict[str, Any] | None:
     from scipy.special import stdtrit
 
+    pairs = np.array(values, float)
     pairs = pairs[~np.isnan(pairs).any(axis=1)]
     if len(pairs) < 2:
         return None

@@ -1,5 +1,6 @@
 """Scores against labels, beside what chance and other annotators would get."""
 
+import logging
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,10 +11,11 @@ from jaxsum import shots
 from jaxsum.data import Scores, Video, read_scores, recipes
 from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.data.files import PathLike
-from jaxsum.errors import InputError
+from jaxsum.errors import InputError, located
 from jaxsum.metrics import f_score
 from jaxsum.metrics.ratings import correlations
 from jaxsum.options import choose
+from jaxsum.text import abridged
 from jaxsum.train.settings import RECIPES
 
 METRICS = ("kendall", "spearman", "f_score")
@@ -120,9 +122,17 @@ def evaluate(
     recipes.check_recipe(dataset, recipe, keys.values())
     if not keys or len(set(keys.values())) < len(keys):
         raise InputError("expected one list of scores for each video")
-    checked = {key: _checked(dataset[key], given.scores[written]) for written, key in keys.items()}
+    with located(dataset.name):
+        checked = {key: _checked(dataset[key], given.scores[name]) for name, key in keys.items()}
     videos = [video for video in dataset if video.key in checked]
     each = {v.key: measure(v, checked[v.key], recipes.recipe_for(v, recipe)) for v in videos}
+    # Shifting them here would give other F-scores than the published protocol does.
+    if below := [k for k in each if each[k]["f_score"] is not None and checked[k].min() < 0]:
+        logging.getLogger("jaxsum").warning(
+            "%s: scores go below 0, and the F-score's summary takes no shot whose mean is 0 or "
+            "less; put logits or standardised scores in [0, 1] first",
+            abridged(below, 3),
+        )
     return {
         **mean_metrics(each.values()),
         "recipes": recipes.recipes_used(videos, recipe),

@@ -137,7 +137,7 @@ def load_run(path: PathLike) -> Result:
     if len(folds) < len(splits) or not (folder / _RESULTS).exists():
         raise InputError(
             f"{folder}: is unfinished, with {len(folds)} of {len(splits)} folds; "
-            "run the same train command again to finish it"
+            f"run the same train command again, with --out {folder}, to finish it"
         )
     with folders.readable(folder / _RESULTS, folders.redo(folder / _RESULTS)):
         summary = folders.read_record(folder / _RESULTS)

@@ -41,6 +41,14 @@ def test_constant_scores_are_chance_and_missing_labels_are_absent(small):
     assert [summary[name] for name in ("kendall", "spearman", "f_score")] == [None] * 3
 
 
+def test_negative_scores_get_a_warning_about_their_f_score(small, caplog):
+    scores = np.linspace(0, 1, small["video_1"].steps)
+    jaxsum.evaluate({"video_1": scores}, small)
+    assert not caplog.text
+    assert jaxsum.evaluate({"video_1": scores - 2}, small)["f_score"] == 0
+    assert "video_1: scores go below 0" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("scores", "cause"),
     [
@@ -50,7 +58,7 @@ def test_constant_scores_are_chance_and_missing_labels_are_absent(small):
     ],
 )
 def test_bad_scores(scores, cause):
-    with pytest.raises(jaxsum.InputError, match=f"v: .*{cause}"):
+    with pytest.raises(jaxsum.InputError, match=f"dataset: v: .*{cause}"):
         jaxsum.evaluate({"v": scores}, Dataset([Video("v", gtscore=np.arange(3))]))
 
 

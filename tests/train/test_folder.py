@@ -125,6 +125,25 @@ def test_compare_is_the_paired_t_interval(small, finished):
         jaxsum.compare(finished, train(jaxsum.sample_dataset(10, (9, 30), 8, seed=1)))
 
 
+def test_compare_pairs_a_run_on_one_file_with_a_run_on_several(finished):
+    labels = {f"tvsum/{key}": digest for key, digest in finished.data.labels.items()}
+    labels |= {f"ovp/{key}": "other" for key in finished.data.labels}
+
+    def pooled(fold):
+        rows = {f"tvsum/{key}": metrics for key, metrics in fold.videos.items()}
+        return replace(fold, videos=rows | {f"ovp/{key}": {"kendall": 9} for key in fold.videos})
+
+    data, runs = replace(finished.data, labels=labels), [*map(pooled, finished.runs)]
+    result = jaxsum.compare(finished, replace(finished, data=data, runs=runs))
+    assert result["videos"] == 10 and result["kendall"]["interval"] == [0, 0]
+
+
+def test_an_unfinished_run_says_which_folder_to_resume(copy):
+    (copy / "results.json").unlink()
+    with pytest.raises(InputError, match=r"again, with --out .*copy, to finish"):
+        jaxsum.load_run(copy)
+
+
 @pytest.mark.parametrize("model", ["mlp", "vasnet-pe", "pgl-sum"])
 def test_format_1_still_opens_and_predicts(model):
     """The fixtures were written by version 0.1.0, from synthetic data. Never regenerate them."""
