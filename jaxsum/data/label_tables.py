@@ -26,7 +26,11 @@ _COLUMNS = {
 }
 _CONTENT = _COLUMNS.keys() - {"video", "annotator"}
 # Columns of numbers that are nobody's scores.
-_BOOKKEEPING = f"unnamed.*|id|index|no|row|fps|timestamp|(duration|length)?{_TIME}"
+_BOOKKEEPING = (
+    "|unnamed.*|id|index|no|row|fps|(shot|scene|segment)(id|index|idx|number|no)?"
+    "|(time(stamp)?|duration|length)(in)?(s|secs?|seconds|ms|milliseconds|mins?|minutes|h?h?mmss)?"
+    "|secs?|seconds|milliseconds|minutes|h?h?mmss"
+)
 _TOTALS = "(mean|average|avg|median|total|sum|std|gt)(score)?"
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 VIDEO_SUFFIX = re.compile(

@@ -70,6 +70,10 @@ def lines(*rows):
         + lines(("step", "seconds", "ann", "bob", "mean"))
         + "\n"
         + lines(*((s, s / 2, a, b, (a + b) / 2) for s, (a, b) in enumerate(STEPS.T))),
+        lines(
+            ("step", "time_ms", "Time (min)", "shot", "R", "S"),
+            *((s, s * 500, s / 120, s // 2, a, b) for s, (a, b) in enumerate(STEPS.T)),
+        ),
         {"scores": STEPS.tolist()},
         {"scores": STEPS[:, :-1].tolist()},
         {"user_scores": {"ann": FRAMES[0, :-2].tolist(), "bob": FRAMES[1, :-2].tolist()}},
