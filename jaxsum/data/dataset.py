@@ -284,7 +284,8 @@ class Dataset:
             raise InputError(f"{self.name}: holds no videos")
         if len(self.index) < len(self.videos):
             repeated = Counter(video.key for video in self.videos).most_common(1)[0][0]
-            raise InputError(f"{self.name}: two videos have the key {repeated}")
+            hint = "; give each file a name of its own, as NAME=FILE.h5" * ("/" in repeated)
+            raise InputError(f"{self.name}: two videos have the key {repeated}{hint}")
         widths = {video.width: video.key for video in self.videos[::-1] if video.width}
         if len(widths) > 1:
             found = ", ".join(f"{width} in {key}" for width, key in widths.items())
@@ -327,8 +328,10 @@ class Dataset:
             if files == {""} and len(prefixes) == 1:
                 file = ""
             if key not in self.index and file not in files:
-                names = ", ".join(f"{prefix}=FILE.h5" for prefix in sorted(prefixes - {""}))
+                names = " ".join(f"{name}=FILE.h5" for name in sorted(prefixes - files - {""}))
                 hint = f"name the data files as {names}" if file else "write it as FILE/" + group
+                if files == {""}:
+                    hint = f"the keys are from {len(prefixes)} files, but one was given: {hint}"
                 raise InputError(f"cannot tell which data file holds {key}; {hint}")
             if key not in self.index and (file, group) not in known:
                 raise InputError(f"{key} is not a video in {self.name}")

@@ -94,7 +94,10 @@ def video_groups(
     check_format(file)
     if len(file) > MAX_VIDEOS:
         raise InputError(f"holds {len(file):,} videos, over the limit of {MAX_VIDEOS:,}")
-    for key in sorted(file, key=_natural):
+    # h5py gives a name as bytes if it is not UTF-8.
+    for name in (name for name in file if isinstance(name, bytes)):
+        on_damage(f"{as_text(name)}: its name is not UTF-8 text")
+    for key in sorted((name for name in file if isinstance(name, str)), key=_natural):
         if isinstance(group := file.get(key), h5py.Group):
             yield key, group
         elif group is None:
@@ -106,11 +109,16 @@ def read_video(key: str, group: h5py.Group) -> tuple[Video, str | None] | None:
     found = arrays_in(group)
     if not found and not key.rpartition("/")[2].lower().startswith("video"):
         return None
+    # Taken for absent, 'user_scores' would change the recipe without a word.
+    for name in group:
+        if name.lower() in _ARRAYS and name.lower() not in found:
+            raise InputError(f"{key}: '{name}' is not an array, or is a link to something missing")
     for name, array in found.items():
         if (array.size or 0) > MAX_ARRAY_ENTRIES:
             limit = f"over the limit of {MAX_ARRAY_ENTRIES:,} entries"
             raise InputError(f"{key}: '{name}' has shape {array.shape}, {limit}")
-    title = as_text(group["video_name"][()]) if "video_name" in group else None
+    stored = group.get("video_name")
+    title = as_text(stored[()]) if isinstance(stored, h5py.Dataset) and stored.size else None
     video = Video(key, name=title, **{name: array[()] for name, array in found.items()})
     return video, found["features"].name if "features" in found else None
 

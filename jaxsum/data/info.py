@@ -82,7 +82,7 @@ class _Survey:
         except OSError as error:
             self.hashes[key] = None
             self.problems.append(f"{key}: cannot be read ({error})")
-        self.arrays.update(list(group))
+        self.arrays.update(map(eccv16.as_text, group))
         if "features" in arrays and arrays["features"].ndim == 2:
             self.widths[key] = arrays["features"].shape[1]
 

@@ -164,3 +164,14 @@ def test_a_dangling_link_and_a_newer_format_are_refused(small, tmp_path):
         file.attrs["format"] = 2
     with pytest.raises(InputError, match=r"data.h5: has format 2"):
         load_dataset(path)
+
+
+def test_a_mix_up_of_files_says_what_to_give(small, tmp_path):
+    save_dataset(small, path := tmp_path / "a.h5")
+    with pytest.raises(InputError, match="a/video_1; give each file a name of its own"):
+        load_dataset(path, path)
+    keys = ["a/video_1", "ovp/video_1"]
+    with pytest.raises(InputError, match=r"2 files, but one was given: .* a=FILE.h5 ovp=FILE.h5$"):
+        small.match(keys)
+    with pytest.raises(InputError, match=r"files as ovp=FILE.h5$"):
+        load_dataset(path, f"b={path}").match(keys)

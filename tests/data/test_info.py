@@ -136,3 +136,18 @@ def test_jax_is_not_loaded(tmp_path, small):
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "h5py" in imported and "jax" not in imported
+
+
+def test_odd_members_are_reported_or_passed_over(write_h5):
+    path = write_h5("a.h5", {f"video_{n}": video(n) for n in (1, 2)})
+    with h5py.File(path, "r+") as file:
+        file["video_1"][b"caf\xe9"] = 1
+        file.create_group("video_1/video_name")
+    assert describe(path)["usable"] and load_dataset(path)["video_1"].name is None
+    with h5py.File(path, "r+") as file:
+        file["video_2/user_scores"] = h5py.ExternalLink("gone.h5", "scores")
+        file.create_group(b"caf\xe9")
+    assert describe(path)["files"][0]["problems"] == [
+        "caf\ufffd: its name is not UTF-8 text",
+        "video_2: 'user_scores' is not an array, or is a link to something missing",
+    ]
