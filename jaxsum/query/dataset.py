@@ -95,10 +95,13 @@ class Shots:
     references: dict[Query, np.ndarray] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
+        self.key = str(self.key)
         with located(self.key):
             self.scores = numbers("scores", self.scores, 2, np.float32)
             self.context = numbers("context", self.context, 2, np.float32)
-            self.tags = numbers("tags", self.tags, 2, np.bool_)
+            given, self.tags = self.tags, numbers("tags", self.tags, 2, np.bool_)
+            if given is not None and (np.ravel(given) != np.ravel(self.shows)).any():
+                raise InputError("tags must be 0 or 1; give detectors' outputs as scores")
             if self.scores is None and self.tags is None:
                 raise InputError("has neither concept scores nor tags")
             parts = {n: getattr(self, n) for n in ("scores", "context", "tags", "sentences")}

@@ -103,3 +103,10 @@ def test_f1_gives_the_known_answers(ute, real_data):
     assert found == pytest.approx((0.7483, 0.6475, 0.5131), abs=5e-5)
     assert uniform["hitting_recall"] == pytest.approx(0.024, abs=1e-3)
     assert [len(video) for video in ute.videos] == [2783, 3692, 2152, 3588]
+
+
+def test_tags_are_not_rounded_and_keys_become_text():
+    with pytest.raises(InputError, match="a: tags must be 0 or 1"):
+        query.Shots("a", tags=np.array([[0.1, 0.9]]))
+    video = query.Shots(7, tags=[[0.0, 1.0]])
+    assert (video.key, video.tags.tolist()) == ("7", [[False, True]])
