@@ -12,7 +12,7 @@ import numpy as np
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
-from jaxsum.data.files import PathLike, replacing
+from jaxsum.data.files import PathLike, remove_partials, replacing
 from jaxsum.data.outputs import check_new
 from jaxsum.errors import InputError
 from jaxsum.video.sound import Sound
@@ -21,7 +21,8 @@ from jaxsum.video.source import TOLERANCE, Source, Timed
 Segment = tuple[float, float]
 
 # Without B-frames, packets keep the frames' order, so that each keeps its own duration.
-_X264 = {"preset": "veryfast", "crf": "20", "bf": "0"}
+# Closed captions travel with decoded frames, and x264 would copy them in pieces.
+_X264 = {"preset": "veryfast", "crf": "20", "bf": "0", "a53cc": "0"}
 _SEEK_GAIN = 1.0  # seconds of decoding that a seek must save
 _OVERHANG = 0.25  # seconds that a segment's last frame may stay on show past its end
 _FADE = 0.004  # seconds on each side of a cut, so that it does not click
@@ -42,6 +43,7 @@ def render(
     segments = _checked(segments)
     out = Path(out)
     check_new(out)
+    remove_partials(out)  # hidden, and as large as a killed run made them
     total = max(round(1000 * sum(end - start for start, end in segments)), 1)
     with ExitStack() as stack:
         video = stack.enter_context(Source(source))

@@ -4,6 +4,7 @@ import av
 import numpy as np
 import pytest
 
+from jaxsum.data.files import replacing
 from jaxsum.errors import InputError
 from jaxsum.video.decode import Reader
 from jaxsum.video.render import render
@@ -150,6 +151,25 @@ def test_other_kinds_of_pixel(tmp_path, out, codec, pix_fmt):
     render(source, [(0, 1)], out)
     assert clips.difference(first_image(source), clips.corners()) < 5
     assert clips.difference(clips.read(out)[1][0], clips.corners()) < 5
+
+
+def test_closed_captions_are_left_out(tmp_path, out):
+    source = clips.write(tmp_path / "a.h264", 5, options={"bf": "0"})
+    caption = b"\xb5\x00\x31GA94\x03\x41\xff\xfcHi\xff"
+    message = b"\0\0\1\x06\x04" + bytes([len(caption)]) + caption + b"\x80"
+    picture = b"\0\0\1\x41"
+    source.write_bytes(source.read_bytes().replace(picture, message + picture))
+    render(source, [(0, 1)], out)
+    assert b"GA94" in source.read_bytes() and b"GA94" not in out.read_bytes()
+
+
+def test_what_a_killed_run_left_is_removed(tmp_path, out):
+    with replacing(out) as partial:
+        partial.touch()
+    out.rename(partial)
+    source = clips.write(tmp_path / "a.mp4", 5)
+    render(source, [(0, 1)], out)
+    assert set(tmp_path.iterdir()) == {source, out}
 
 
 def test_a_damaged_source(tmp_path, out):
