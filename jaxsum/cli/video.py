@@ -36,7 +36,7 @@ def summarize(
         list[str] | None,
         Option("--query", "-q", metavar="TEXT", help='What to show first, as "car, flowers".'),
     ] = None,
-    length: Annotated[str, Option(help="At most this share or time, as 15% or 30s.")] = "15%",
+    length: Annotated[str, Option(help="At most this share or time, as 15%, 30s or 1:30.")] = "15%",
     model: Annotated[
         Path | None, Option(metavar="RUN", help="A folder written by train or train-query.")
     ] = None,
@@ -135,15 +135,12 @@ def extract(
     as_json: Json = False,
 ) -> None:
     """Build a dataset for train or train-query from videos."""
-    from jaxsum.data.table import read_text
-
-    names = None if concepts is None else read_text(concepts)
     with progress_bar("seconds read") as progress:
         result = jaxsum.extract(
             videos,
             out,
             labels=labels,
-            concepts=names,
+            concepts=concepts,
             max_shot=max_shot,
             encoder=encoder,
             precision=precision,

@@ -17,6 +17,7 @@ from jaxsum.data.label_files import SUFFIXES
 from jaxsum.data.label_tables import VIDEO_SUFFIX, video_key
 from jaxsum.data.labels import Labels, read_labels
 from jaxsum.data.outputs import check_folder
+from jaxsum.data.table import read_text
 from jaxsum.errors import InputError, located
 from jaxsum.options import choose
 from jaxsum.query import Lexicon
@@ -39,7 +40,7 @@ def extract(
     out: PathLike,
     *,
     labels: PathLike | None = None,
-    concepts: str | Sequence[str] | None = None,
+    concepts: PathLike | Sequence[str] | None = None,
     max_shot: float | None = None,
     encoder: PathLike | Encoder = DEFAULT_ENCODER,
     precision: str = "auto",
@@ -54,10 +55,15 @@ def extract(
     Args:
       videos: files, or folders of them.
       labels: a label file, or a folder of them.
-      concepts: names to score each shot for, as `jaxsum train-query` needs.
+      concepts: names to score each shot for, as `jaxsum train-query` needs: a list, text with
+        commas, or the `Path` of a file of them.
       max_shot: the longest shot in seconds. Unlimited by default, or 5 with `concepts`.
       progress: called with a video, the seconds of it read, and those expected.
     """
+    if isinstance(concepts, os.PathLike):
+        concepts = read_text(Path(concepts))
+    elif isinstance(concepts, str) and concepts.lower().endswith(".txt"):
+        raise InputError(f"concepts: text is taken as names; for a file, pass Path({concepts!r})")
     (paths, notes), names = _files(videos), parse_concepts(concepts)
     if concepts is not None:
         with located("the list of concepts"):

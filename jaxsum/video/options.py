@@ -13,7 +13,13 @@ DEFAULT_ENCODER = "google/siglip-base-patch16-224"
 PRECISIONS = (*options.PRECISIONS, "int8")
 _EXTRA = ("av", "huggingface_hub", "PIL", "tokenizers")
 _MAX_CONCEPTS = 512
-_SECONDS = {"s": 1, "m": 60, "min": 60}
+_NUMBER = r"((?:\d+(?:\.\d*)?|\.\d+)(?:e-?\d+)?)"
+# Each form of a time has three groups: hours, minutes and seconds.
+_CLOCK = r"(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)"
+_UNITS = "".join(
+    rf"(?:{_NUMBER}\s*(?:{names})\s*)?"
+    for names in ("h|hrs?|hours?", "m|mins?|minutes?", "s|secs?|seconds?")
+)
 
 
 class Length(NamedTuple):
@@ -31,16 +37,18 @@ def parse_length(length: float | str) -> Length:
 
     >>> [parse_length(length).seconds(200) for length in (0.15, "15%", "30s", "0.5 min")]
     [30.0, 30.0, 30.0, 30.0]
+    >>> [parse_length(length).value for length in ("1:30", "1m30s", "90 Seconds", "1:00:05", "1h")]
+    [90.0, 90.0, 90.0, 3605.0, 3600.0]
     """
-    parts = re.fullmatch(r"([\d.e-]+)\s*(%|s|m|min|)", str(length).strip().lower())
-    try:
-        value, unit = (float(parts[1]), parts[2]) if parts else (math.nan, "")
-    except ValueError:
-        value, unit = math.nan, ""
-    if unit in _SECONDS and 0 < value < math.inf:
-        return Length(value * _SECONDS[unit], False)
-    if 0 < (share := value / 100 if unit == "%" else value) <= 1:
-        return Length(share, True)
+    text = str(length).strip().lower()
+    if time := re.fullmatch(_CLOCK, text) or re.fullmatch(_UNITS, text):
+        hours, minutes, seconds = map(float, time.groups("0"))
+        if 0 < (total := 3600 * hours + 60 * minutes + seconds) < math.inf:
+            return Length(total, False)
+    elif parts := re.fullmatch(rf"{_NUMBER}\s*(%?)", text):
+        share = float(parts[1]) / (100 if parts[2] else 1)
+        if 0 < share <= 1:
+            return Length(share, True)
     raise InputError(f"length {length!r}: give a share up to 100%, such as 15%, or a time, as 30s")
 
 
@@ -50,7 +58,9 @@ def parse_concepts(concepts: str | Sequence[str] | None) -> tuple[str, ...]:
     >>> parse_concepts("red  car, flowers, Red car,")
     ('red car', 'flowers')
     """
-    parts = re.split(r"[,\n，、]", concepts) if isinstance(concepts, str) else concepts or ()
+    if concepts is None:
+        return ()
+    parts = re.split(r"[,\n，、]", concepts) if isinstance(concepts, str) else concepts
     found: dict[str, str] = {}
     for name in filter(None, (" ".join(part.split()) for part in parts)):
         # Bytes that are not UTF-8 arrive as surrogates from a shell, or as NULs from UTF-16.

@@ -70,24 +70,25 @@ class Summary:
         return render(self.source, spans, out, progress=progress)
 
     def thumbnails(self, rendered: PathLike) -> list[bytes]:
-        """Return a JPEG from the middle of each segment. `render`'s file is quicker to read."""
-        from jaxsum.video.decode import RATE, Reader
+        """Return a JPEG from the middle of each segment, given the file that `render` wrote."""
+        from jaxsum.video.source import TOLERANCE, Source
 
         lengths = np.array([segment.end - segment.start for segment in self.segments])
-        wanted = np.round((lengths.cumsum() - lengths / 2) * RATE).tolist()
-        found: list[bytes] = []
-        with Reader(rendered) as reader:
-            for step, sample in enumerate(reader.samples()):
-                if step in wanted:
-                    found += [_jpeg(sample)] * wanted.count(step)
-        return found + [_jpeg(sample)] * (len(wanted) - len(found))
+        found = []
+        with Source(rendered) as video:
+            timed = next(video.frames)
+            for middle in lengths.cumsum() - lengths / 2:
+                while timed.end <= middle + TOLERANCE and (later := next(video.frames, None)):
+                    timed = later
+                found.append(_jpeg(video.painter, timed.frame))
+        return found
 
 
-def _jpeg(sample: Any) -> bytes:
+def _jpeg(painter: Any, frame: Any) -> bytes:
     from PIL import Image
 
-    scale = min(_THUMBNAIL_SIDE / max(sample.size), 1)
+    scale = min(_THUMBNAIL_SIDE / max(painter.size(frame)), 1)
     buffer = io.BytesIO()
-    size = tuple(max(round(scale * side), 1) for side in sample.size)
-    Image.fromarray(sample.image(size)).save(buffer, "JPEG", quality=80)
+    size = tuple(max(round(scale * side), 1) for side in painter.size(frame))
+    Image.fromarray(painter.rgb(frame, size)).save(buffer, "JPEG", quality=80)
     return buffer.getvalue()

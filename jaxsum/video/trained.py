@@ -39,9 +39,8 @@ class ImportanceRun:
                 f"but the video's encoder is {encoder.name} ({encoder.width} wide)"
             )
         if plausible:
-            return [
-                f"{self.folder} names no encoder; its scores hold only if it was {encoder.name}."
-            ]
+            # No path: notes go into the page, which is made to be shared.
+            return [f"The model names no encoder; its scores hold only if it was {encoder.name}."]
         return []
 
     def scores(self, features: np.ndarray) -> np.ndarray:

@@ -105,7 +105,7 @@ def test_a_run_that_names_no_encoder(command, scenes):
         code, _, err = command(f"summarize {scenes} --model r{width}")
         assert code == 1 and f"unnamed encoder ({width} wide)" in err and "(32 wide)" in err
     code, _, err = command(f"summarize {scenes} --model r1024 --encoder g.safetensors")
-    assert code == 0 and "names no encoder" in err
+    assert code == 0 and "names no encoder" in err and "r1024" not in err
 
 
 def test_bad_videos_lose_no_others_and_can_be_added_later(command, monkeypatch):
@@ -202,3 +202,13 @@ def test_sigterm_keeps_the_videos_done(command, monkeypatch):
     monkeypatch.setattr(features, "encode_video", terminate)
     assert command("extract videos -o d.h5")[0] == 143
     assert len(jaxsum.load_dataset("d.h5")) == 3
+
+
+def test_a_file_of_concepts_is_not_taken_for_a_concept(encoder, tmp_path):
+    video, file = tiny.write_scenes(tmp_path / "a.mp4", [("red", 1)]), tmp_path / "concepts.txt"
+    file.write_text("red\nblue\n")
+    with pytest.raises(jaxsum.InputError, match="for a file, pass Path"):
+        jaxsum.extract(video, tmp_path / "a.h5", concepts=str(file), encoder=encoder)
+    for concepts in (file, np.array(["red", "blue"])):
+        result = jaxsum.extract(video, tmp_path / "a.h5", concepts=concepts, encoder=encoder)
+        assert result["concepts"] == ["red", "blue"]

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import av
@@ -16,6 +17,7 @@ from PIL import Image
 import jaxsum
 from jaxsum.video import options, render
 from jaxsum.video.options import parse_length
+from jaxsum.video.summary import Segment
 from tests.video import clips, tiny
 
 pytestmark = pytest.mark.usefixtures("knows_colours")
@@ -82,6 +84,16 @@ def test_the_command_writes_video_segments_and_page(command, scenes):
     jpegs = re.findall(r"image/jpeg;base64,([^\"]+)", Path("page.html").read_text())
     thumbnails = [colour_of(Image.open(io.BytesIO(base64.b64decode(x)))) for x in jpegs]
     assert thumbnails == [part[len(part) // 2] for part in parts]
+
+
+def test_a_brief_segment_has_its_own_thumbnail(tmp_path, encoder):
+    scenes = [("red", 1.1), ("green", 0.2), ("blue", 1)]
+    source = tiny.write_scenes(tmp_path / "a.mp4", scenes, fps=10)
+    segments = [Segment(*span, "context") for span in [(0, 1.1), (1.1, 1.3), (1.3, 2.3)]]
+    summary = replace(jaxsum.summarize(source, length=1, encoder=encoder), segments=segments)
+    summary.render(tmp_path / "b.mp4")
+    jpegs = summary.thumbnails(tmp_path / "b.mp4")
+    assert [colour_of(Image.open(io.BytesIO(x))) for x in jpegs] == ["red", "green", "blue"]
 
 
 @pytest.mark.parametrize(("frames", "kept"), [(25, 3), (1, 1), (250, 37)])
@@ -154,7 +166,7 @@ def test_the_missing_extra_is_one_line(command, scenes, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "length", [0, -1, 30, "30", "0s", "101%", "nan", "1e999s", "1.2.3", "", True]
+    "length", [0, -1, 30, "30", "0s", "101%", "nan", "1e999s", "1.2.3", "", True, "1:75", "500ms"]
 )
 def test_bad_lengths(length):
     with pytest.raises(jaxsum.InputError, match="such as 15%"):
