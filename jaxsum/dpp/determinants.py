@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxsum.dpp.kernels import add_diagonal, matmul, restrict
+from jaxsum.dpp.kernels import add_diagonal, diagonal_of, matmul, restrict
 from jaxsum.layout import row_major
 
 # LAPACK takes one matrix at a time, so for small ones a CPU is 4x faster eliminating across
@@ -37,8 +37,12 @@ def _inner(a: Array, b: Array) -> Array:
 @jax.custom_jvp
 def _with_inverse(matrix: Array) -> tuple[Array, Array]:
     """Return the log-determinant and the inverse, which is 0 for a singular matrix."""
-    if matrix.shape[-1] <= _HALVE and jax.default_backend() == "cpu":
-        value, inverse = _halve(matrix)
+    n, on_cpu = matrix.shape[-1], jax.default_backend() == "cpu"
+    if on_cpu and n <= _SWEEP:
+        value, inverse = _sweep(matrix)
+    elif on_cpu and n <= _HALVE:
+        value, lower, upper = _halve(matrix)
+        inverse = matmul(upper, lower)
     else:
         value, inverse = jnp.linalg.slogdet(matrix)[1], jnp.linalg.inv(matrix)
     return value, jnp.where((value == -jnp.inf)[..., None, None], 0, inverse)
@@ -51,26 +55,34 @@ def _with_inverse_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tu
     return (value, inverse), changes
 
 
-def _halve(matrix: Array) -> tuple[Array, Array]:
-    """Invert by Schur complements."""
-    if matrix.shape[-1] <= _SWEEP:
-        return _sweep(matrix)
+def _halve(matrix: Array) -> tuple[Array, Array, Array]:
+    """Return the log-determinant, and the inverses of the triangular factors L and U.
+
+    A Schur complement formed with a block's whole inverse would square the condition number.
+    """
+    n = matrix.shape[-1]
+    if n <= _SWEEP:
+        value, both = _sweep(matrix, triangles=True)
+        pivots, eye = diagonal_of(both)[..., None, :], jnp.eye(n, dtype=both.dtype)
+        upper = (eye - jnp.triu(both, 1)) / jnp.where(pivots == 0, 1, pivots)
+        return value, eye + jnp.tril(both, -1), upper
     (a, b), (c, d) = (jnp.array_split(rows, 2, -1) for rows in jnp.array_split(matrix, 2, -2))
-    first, a = _halve(a)
-    right, below = matmul(a, b), matmul(c, a)
-    second, d = _halve(d - matmul(c, right))
-    right = matmul(right, d)
-    return first + second, jnp.block([[a + matmul(right, below), -right], [-matmul(d, below), d]])
+    first, lower_a, upper_a = _halve(a)
+    right, below = matmul(lower_a, b), matmul(c, upper_a)
+    second, lower_d, upper_d = _halve(d - matmul(below, right))
+    right, below = matmul(matmul(upper_a, right), upper_d), matmul(lower_d, matmul(below, lower_a))
+    lower = jnp.block([[lower_a, jnp.zeros_like(b)], [-below, lower_d]])
+    return first + second, lower, jnp.block([[upper_a, -right], [jnp.zeros_like(c), upper_d]])
 
 
-def _sweep(matrix: Array) -> tuple[Array, Array]:
+def _sweep(matrix: Array, triangles: bool = False) -> tuple[Array, Array]:
     *batch, n, _ = matrix.shape
     count = math.prod(batch)
     size = max(min(count, _SWEEP_ENTRIES // n**2 // 16 * 16), 1)
     chunks = jnp.pad(matrix.reshape(count, n, n), [(0, -count % size), (0, 0), (0, 0)])
 
     def one(chunk: Array) -> tuple[Array, Array]:
-        value, inverse = sweep(jnp.moveaxis(chunk, 0, -1))
+        value, inverse = sweep(jnp.moveaxis(chunk, 0, -1), triangles)
         return value, jnp.moveaxis(inverse, -1, 0)
 
     value, inverse = lax.map(one, chunks.reshape(-1, size, n, n))
@@ -79,10 +91,12 @@ def _sweep(matrix: Array) -> tuple[Array, Array]:
     )
 
 
-def sweep(across: Array) -> tuple[Array, Array]:
+def sweep(across: Array, triangles: bool = False) -> tuple[Array, Array]:
     """Return the log-determinants and inverses of matrices `[n, n, batch]`.
 
     This is Gauss-Jordan elimination, which needs no pivoting on definite matrices.
+    With `triangles` it stops short of multiplying out the inverse: for a matrix L D U, that leaves
+    L⁻¹ below the diagonal, D on it, and -U⁻¹ above.
     """
     n = len(across)
 
@@ -91,8 +105,11 @@ def sweep(across: Array) -> tuple[Array, Array]:
         own, pivot = (jnp.arange(n) == item)[:, None], rest[item, item]
         row = jnp.where(own, 1, rest[item]) / jnp.where(pivot == 0, 1, pivot)
         column = jnp.where(own, -1, rest[:, item])
-        rest = jnp.where(own[:, None] | own, 0, rest) - column[:, None] * row
-        return value + jnp.log(abs(pivot)), rest
+        new = jnp.where(own[:, None] | own, 0, rest) - column[:, None] * row
+        if triangles:
+            later = (jnp.arange(n) > item)[:, None]
+            new = jnp.where(later[:, None] | later, new, rest)
+        return value + jnp.log(abs(pivot)), new
 
     return lax.fori_loop(0, n, eliminate, (jnp.zeros_like(across[0, 0]), across))
 

@@ -30,14 +30,28 @@ def _whiten(features: Array, weighted: Array) -> Array:
     return matmul(features, solve_triangular(factor, eye))
 
 
+def _solve(matrix: Array, right: Array) -> Array:
+    """Solve at a unit diagonal, or else pivoting would go by the items' quality and lose digits."""
+    scale = jax.lax.stop_gradient(jax.lax.rsqrt(diagonal_of(matrix)))[..., None]
+    return scale * jnp.linalg.solve(scale * matrix * scale.mT, scale * right)
+
+
+def _dense_marginal(L: Array) -> Array:
+    L = (L + L.mT) / 2
+    # Solving keeps small probabilities accurate, where I - (L + I)⁻¹ would round them away.
+    solved = _solve(add_diagonal(L, 1), L)
+    # Of two mirrored entries, the one in the row of the larger item is the more accurate.
+    sizes = jax.lax.stop_gradient(1 + diagonal_of(L))[..., None]
+    part = solved * (sizes / (sizes + sizes.mT))
+    return part + part.mT
+
+
 @jax.jit
 def marginal_kernel(L: Kernel, *, where: Mask = None) -> Kernel:
     """Return K = L (L + I)⁻¹, for which P(A ⊆ S) = det(K_A). A `LowRank` gives a `LowRank`."""
     L = prepare(L, where)
     if not isinstance(L, LowRank):
-        # Solving keeps small probabilities accurate, where I - (L + I)⁻¹ would round them away.
-        solved = jnp.linalg.solve(add_diagonal(L, 1), L)
-        return (solved + solved.mT) / 2
+        return _dense_marginal(L)
     features, diagonal = L
     if diagonal is None:
         return LowRank(_whiten(features, features))
@@ -87,7 +101,7 @@ def _condition(L: Kernel, given: Array) -> Kernel:
 
 def _dense(L: Array, given: Array) -> Array:
     rows = jnp.where(given[:, None], L, 0)
-    solved = jnp.linalg.solve(add_diagonal(restrict(L, given), ~given), rows)
+    solved = _solve(add_diagonal(restrict(L, given), ~given), rows)
     explained = matmul(jnp.where(given, L, 0), solved)
     return L - (explained + explained.T) / 2
 

@@ -48,6 +48,31 @@ def test_unequal_qualities_hide_no_items(low_rank):
     )
 
 
+def test_hugely_unequal_qualities():
+    rng = np.random.default_rng(1)
+    points, roots = rng.random((20, 60, 2)), np.exp(5 * rng.normal(size=(20, 60, 1)))
+    alike = np.exp(-((points[:, :, None] - points[:, None]) ** 2).sum(axis=-1)) + np.eye(60) / 1e3
+    scales = roots * roots.mT
+    expected = np.eye(60) - np.linalg.inv(alike + np.eye(60) / scales) / scales
+    np.testing.assert_allclose(dpp.marginal_kernel(alike * scales), expected, atol=1e-3)
+    rest = dpp.condition(alike * scales, np.arange(60) < 12) / scales
+    explained = alike[:, :, :12] @ np.linalg.solve(alike[:, :12, :12], alike[:, :12])
+    np.testing.assert_allclose(rest, alike - explained, atol=1e-4)
+
+
+@pytest.mark.parametrize("n", [19, 64])
+def test_gradients_at_the_least_jitter(n):
+    points = np.random.default_rng(0).random((8, n, 2))
+    L = np.exp(-((points[:, :, None] - points[:, None]) ** 2).sum(axis=-1))
+    value, gradient = jax.value_and_grad(
+        lambda L: dpp.log_prob(L, np.ones(n, bool), jitter=1e-4).sum()
+    )(L)
+    both = L + 1e-4 * np.eye(n), L + (1 + 1e-4) * np.eye(n)
+    assert value == pytest.approx(np.subtract(*np.linalg.slogdet(both)[1]).sum(), abs=0.2)
+    expected = np.subtract(*np.linalg.inv(both))
+    np.testing.assert_allclose(gradient, expected, atol=0.03 * expected.max())
+
+
 def test_costs_that_sum_to_the_budget_fit():
     picks = dpp.greedy_map(2 * np.eye(11), 11, costs=np.full(11, 0.1), budget=1.0)
     assert picks.tolist() == [*range(10), -1]
