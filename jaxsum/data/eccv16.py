@@ -142,7 +142,7 @@ def _read(path: Path, prefix: str, room: int) -> Dataset:
                 video, place = held.pop()
                 video.leave_on_disk(partial(_features, file, path, place))
         encoder = as_text(file.attrs["encoder"]) if "encoder" in file.attrs else None
-        synthetic = bool(file.attrs.get("synthetic", False))
+        synthetic = is_synthetic(file)
         if size > max(room, 0):
             # It stays open while its videos live, so they outlast its being moved or replaced.
             closing.pop_all()
@@ -165,6 +165,16 @@ def arrays_in(group: h5py.Group) -> dict[str, h5py.Dataset]:
 def _natural(key: str) -> list[str | int]:
     """Sort video_2 before video_10."""
     return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", key))]
+
+
+def is_synthetic(file: h5py.File) -> bool:
+    return as_text(file.attrs.get("synthetic", False)).lower() not in (
+        "false",
+        "no",
+        "0",
+        "0.0",
+        "",
+    )
 
 
 def as_text(value: object) -> str:

@@ -167,7 +167,7 @@ def _survey(given: PathLike, several: bool, progress: Progress | None) -> _Surve
         with eccv16.reading(path), h5py.File(path, "r") as file:
             if "encoder" in file.attrs:
                 survey.encoder = eccv16.as_text(file.attrs["encoder"])
-            survey.synthetic = bool(file.attrs.get("synthetic", False))
+            survey.synthetic = eccv16.is_synthetic(file)
             groups = eccv16.video_groups(file, on_damage=survey.problems.append)
             for done, (key, group) in enumerate(groups, 1):
                 survey.add(key, group)

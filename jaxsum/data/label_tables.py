@@ -3,12 +3,14 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxsum.arrays import every_nth
 from jaxsum.data.table import number
 from jaxsum.errors import InputError, located
 
@@ -31,6 +33,7 @@ _BOOKKEEPING = (
     "|(time(stamp)?|duration|length)(in)?(s|secs?|seconds|ms|milliseconds|mins?|minutes|h?h?mmss)?"
     "|secs?|seconds|milliseconds|minutes|h?h?mmss"
 )
+_TELLING_ROWS = 8
 _TOTALS = "(mean|average|avg|median|total|sum|std|gt)(score)?"
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 VIDEO_SUFFIX = re.compile(
@@ -53,6 +56,7 @@ class Annotation:
       chosen: whether they only say what is in the summary, rather than give scores.
       unit: "frame" or "step", if the file says what the values count.
       name: the video's name as TVSum or SumMe spell it.
+      gaps: the empty lines within a lone column, each of which may be a missing value.
     """
 
     ranges: list[list[Range]] | None = None
@@ -60,6 +64,7 @@ class Annotation:
     chosen: bool = False
     unit: str | None = None
     name: str | None = None
+    gaps: Sequence[str] = ()
 
 
 def video_key(name: str) -> str:
@@ -111,7 +116,15 @@ def from_rows(rows: list[Row], stem: str) -> dict[str, Annotation]:
             names[role] = name
         videos[video_key(names["video"])][_folded(names["annotator"])].append((where, cells))
     read = _ranges if "start" in columns else _values
-    return {name: read(groups.values(), columns, scores) for name, groups in videos.items()}
+    found = {name: read(groups.values(), columns, scores) for name, groups in videos.items()}
+    if len(header) == 1:
+        found[video_key(stem)].gaps = _gaps([where for where, _ in body])
+    return found
+
+
+def _gaps(places: list[str]) -> list[str]:
+    lines = [int(place[5:]) for place in places if re.fullmatch(r"line \d+", place)]
+    return [f"line {n}" for before, after in pairwise(lines) for n in range(before + 1, after)]
 
 
 def _plain(name: str) -> str:
@@ -157,7 +170,29 @@ def _columns(header: list[str], body: list[Row]) -> tuple[dict[str, int], list[i
     numeric = [i for i in numeric if not re.fullmatch(_TOTALS, _plain(header[i]))] or numeric
     if "start" not in columns and not numeric:
         raise InputError("has no column of scores")
+    _refuse_counter(header, body, numeric)
     return columns, numeric
+
+
+def _refuse_counter(header: list[str], body: list[Row], columns: list[int]) -> None:
+    """Refuse a column that keeps rising past all the others, as time does under any name."""
+    if len(columns) < 2 or len(body) < _TELLING_ROWS:
+        return
+    # Evenly spread neighbouring pairs of rows tell as much as all of them.
+    starts = every_nth(len(body) - 1, 1000)
+    pairs = zip(body[:-1][starts], body[1:][starts], strict=True)
+    values = np.array(
+        [[[_or_zero(cells[index]) for index in columns] for _, cells in pair] for pair in pairs]
+    )
+    tops = values.max(axis=(0, 1))
+    rising = (values[:, 1] > values[:, 0]).mean(axis=0) > 0.9
+    if rising.any() and not rising.all() and tops[rising].max() > tops[~rising].max():
+        name = header[columns[(tops * rising).argmax()]]
+        raise InputError(f"{name!r} keeps rising, unlike scores; name it 'time', or remove it")
+
+
+def _or_zero(cell: str) -> float:
+    return number(cell) if _is_number(cell) else 0
 
 
 def _refuse_grouping(body: list[Row], columns: list[int]) -> None:
@@ -241,6 +276,7 @@ def stacked(series: Iterable) -> np.ndarray:
     for index, row in enumerate(rows, 1):
         if len(row) != len(rows[0]):
             raise InputError(f"annotator 1 has {len(rows[0])} values, but {index} has {len(row)}")
-        if not (finite := np.isfinite(row)).all():
-            raise InputError(f"value {finite.argmin() + 1} of annotator {index} is not a number")
+        if not (usable := abs(row) <= np.finfo(np.float32).max).all():
+            value = f"value {usable.argmin() + 1} of annotator {index}"
+            raise InputError(f"{value} is not a number that float32 holds")
     return np.stack(rows)

@@ -155,5 +155,7 @@ def _per_frame(
             f"the labels have {count:,} {unit}, but the video has {frames:,} frames "
             f"and {len(picks):,} steps"
         )
-    index = min(fitting, key=lambda each: abs(count - each[0]))[2]
+    expected, _, index = min(fitting, key=lambda each: abs(count - each[0]))
+    if annotation.gaps and count + len(annotation.gaps) == expected:
+        raise InputError(f"{annotation.gaps[0]}: a score is missing; fill it, or remove the line")
     return annotation.values.take(index, axis=1, mode="clip")

@@ -147,6 +147,23 @@ def test_tvsums_table_as_people_save_it(tmp_path, content):
     assert annotation.values[:2].tolist() == [[4, 4, 1, 1], [2, 2, 3, 3]]
 
 
+def test_a_clock_under_any_name_is_no_annotator(tmp_path):
+    rows = "".join(f"{n},{n / 2},{n % 3},{n % 5}\n" for n in range(20))
+    with pytest.raises(InputError, match="'t' keeps rising"):
+        labelled(tmp_path, "step,t,ann,bob\n" + rows)
+    assert len(labelled(tmp_path, "step,time,ann,t\n" + rows)["user_scores"]) == 2
+
+
+def test_an_empty_cell_shifts_no_scores(tmp_path):
+    cells = list(map(str, range(20)))
+    with pytest.raises(InputError, match="line 7: a score is missing"):
+        labelled(tmp_path, "\n".join(["score", *cells[:5], "", *cells[6:]]))
+    spaced = labelled(tmp_path, "\n".join(["score", *cells[:5], "", *cells[5:]]))
+    assert spaced["user_scores"].tolist() == [list(range(20))]
+    with pytest.raises(InputError, match=r"value 20 .* float32"):
+        labelled(tmp_path, "\n".join([*cells[:-1], "1e300"]))
+
+
 def test_folders(tmp_path):
     def refused(cause):
         with pytest.raises(InputError, match=cause):
