@@ -1,16 +1,25 @@
 """Small helpers for text."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 
 def words(text: str) -> list[str]:
-    """Split as ROUGE-1.5.5 does, except that letters beyond ASCII are kept.
+    """Split as ROUGE-1.5.5 does, except that letters beyond ASCII are kept, with their marks.
 
     >>> words("I didn't re-park")
     ['i', 'didn', 't', 're', 'park']
+    >>> words("कार, कर"), words("Cafe\u0301") == ["café"]
+    (['कार', 'कर'], True)
     """
-    return re.findall(r"[^\W_]+", text.lower())
+    # macOS writes an accent apart from its letter, above all in file names.
+    text = unicodedata.normalize("NFC", text.lower())
+    return re.findall(r"\w\S*", re.sub(r"[^\w\s]|_", _mark_or_space, text))
+
+
+def _mark_or_space(found: re.Match) -> str:
+    return found[0] if unicodedata.category(found[0]).startswith("M") else " "
 
 
 def abridged(names: Sequence[str], most: int) -> str:

@@ -33,7 +33,11 @@ Data = Annotated[
 Out = Annotated[
     Path | None,
     typer.Option(
-        metavar="RUN", help="The run folder to write or resume.", show_default="a new one in runs/"
+        "--out",
+        "-o",
+        metavar="RUN",
+        help="The run folder to write or resume.",
+        show_default="a new one in runs/",
     ),
 ]
 

@@ -1,7 +1,6 @@
 """Videos as shots with concepts, and the queries that name those concepts."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,14 +21,9 @@ Query = tuple[int, ...]
 QueryLike = str | Sequence[str]
 
 
-def _words(text: str) -> list[str]:
-    # macOS writes an accent apart from its letter, above all in file names.
-    return words(unicodedata.normalize("NFC", text))
-
-
 def spelling(name: str) -> str:
     """Return what is left of a concept's name without letter case, spaces and punctuation."""
-    return "".join(_words(name))
+    return "".join(words(name))
 
 
 def mentions(sentences: Sequence[str], names: Sequence[str]) -> np.ndarray:
@@ -38,7 +32,7 @@ def mentions(sentences: Sequence[str], names: Sequence[str]) -> np.ndarray:
     >>> mentions(["A cart of ice-cream."], ["car", "ice cream"]).tolist()
     [[False, True]]
     """
-    texts, phrases = ([f" {' '.join(_words(x))} " for x in xs] for xs in (sentences, names))
+    texts, phrases = ([f" {' '.join(words(x))} " for x in xs] for xs in (sentences, names))
     return np.array([[phrase in text for phrase in phrases] for text in texts])
 
 

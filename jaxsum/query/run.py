@@ -220,6 +220,6 @@ def load_run(path: PathLike) -> QueryRun:
     if missing := [name for name in run.settings.methods if name not in run.outcomes]:
         raise InputError(
             f"{folder}: is unfinished, without {', '.join(missing)}; "
-            "run the same train-query command again to finish it"
+            f"run the same train-query command again, with --out {folder}, to finish it"
         )
     return run
