@@ -44,7 +44,7 @@ def _with_inverse(matrix: Array) -> tuple[Array, Array]:
         value, lower, upper = _halve(matrix)
         inverse = matmul(upper, lower)
     else:
-        value, inverse = jnp.linalg.slogdet(matrix)[1], jnp.linalg.inv(matrix)
+        value, inverse = _pivoted(matrix)
     return value, jnp.where((value == -jnp.inf)[..., None, None], 0, inverse)
 
 
@@ -53,6 +53,25 @@ def _with_inverse_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tu
     value, inverse = _with_inverse(*primals)
     changes = _inner(inverse.mT, *tangents), -matmul(matmul(inverse, *tangents), inverse)
     return (value, inverse), changes
+
+
+def _pivoted(matrix: Array) -> tuple[Array, Array]:
+    """Return the log-determinant and the inverse, from one LU factorisation."""
+    # Unless the diagonal is near 1, pivoting goes by the items' quality and loses digits.
+    # Powers of two round nothing, so a singular matrix stays singular.
+    roots = jnp.sqrt(diagonal_of(matrix))
+    scale = jnp.where(roots > 0, jnp.frexp(roots)[0] / roots, 1)
+    rows, columns = scale[..., None], scale[..., None, :]
+    both, _, order = lax.linalg.lu(rows * matrix * columns)
+    value = jnp.log(abs(diagonal_of(both)) / scale / scale).sum(axis=-1)
+    # Invert U first. `inv` does so last, and its X has A X near I but not X A, while a gradient
+    # with respect to qualities needs both.
+    eye = jnp.broadcast_to(jnp.eye(both.shape[-1], dtype=both.dtype), both.shape)
+    upper = lax.linalg.triangular_solve(both, eye, left_side=True)
+    inverse = lax.linalg.triangular_solve(both, upper, lower=True, unit_diagonal=True)
+    inverse = jnp.take_along_axis(inverse, order.argsort()[..., None, :], axis=-1)
+    singular = (diagonal_of(both) == 0).any(axis=-1)
+    return jnp.where(singular, -jnp.inf, value), rows * inverse * columns
 
 
 def _halve(matrix: Array) -> tuple[Array, Array, Array]:

@@ -72,7 +72,8 @@ def relaxed_subset(
     """
     logits = as_float(logits)
     real = as_mask(where, logits.shape[-1], True, "where") & (logits != -jnp.inf)
-    scores = jnp.where(real, logits, 0)
+    # Logits masked with the type's least value would overflow in a sum, or over the temperature.
+    scores = jnp.where(real, logits, 0).clip(-1e20, 1e20)
     if key is not None:
         scores += jax.random.gumbel(key, scores.shape, scores.dtype)
     if as_count(k) == 0 or k >= scores.shape[-1]:

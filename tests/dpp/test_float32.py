@@ -73,6 +73,25 @@ def test_gradients_at_the_least_jitter(n):
     np.testing.assert_allclose(gradient, expected, atol=0.03 * expected.max())
 
 
+def test_quality_gradients_of_many_repeated_items():
+    rng = np.random.default_rng(0)
+    rows = np.repeat(rng.normal(size=(40, 64)) + 2, 4, axis=0) / 320**0.5
+    alike, quality = rows @ rows.T + 1e-4 * np.eye(160), np.exp(2 * rng.normal(size=160))
+    L = alike * np.outer(quality, quality)
+
+    def objective(factors):
+        return dpp.log_prob(dpp.quality_similarity(factors, L), np.ones(160, bool))
+
+    expected = 2 * np.diag(np.linalg.inv(alike + np.diag(quality**-2))) / quality**2
+    assert abs(jax.jit(jax.grad(objective))(jnp.ones(160)) - expected).mean() < 0.03
+
+
+def test_logits_masked_with_the_least_float():
+    logits = np.float32([1, 2, *[np.finfo(np.float32).min] * 4])
+    weights = dpp.relaxed_subset(None, logits, 3, temperature=0.1)
+    np.testing.assert_allclose(weights, [1, 1, 0.25, 0.25, 0.25, 0.25], atol=1e-5)
+
+
 def test_costs_that_sum_to_the_budget_fit():
     picks = dpp.greedy_map(2 * np.eye(11), 11, costs=np.full(11, 0.1), budget=1.0)
     assert picks.tolist() == [*range(10), -1]
