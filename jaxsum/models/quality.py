@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxsum import dpp
+from jaxsum.dpp.kernels import as_float
 from jaxsum.models.layers import unit_rows
 
 SUMMARY_PERCENT = 15
@@ -26,8 +27,9 @@ def quality_kernel(
     rest times I. At 0, each step is chosen on its own, with its score as the probability.
     Below 1, subsets with steps that look the same stay possible, as people's summaries are.
     """
-    where = _mask(where, scores)
-    x = jnp.where(where[:, None], features, 0)
+    where, features = _mask(where, scores), as_float(features)
+    # Taking away one real row leaves a still video at exactly 0, not at noise to be scaled up.
+    x = jnp.where(where[:, None], features - features[where.argmax()], 0)
     x = unit_rows(jnp.where(where[:, None], x - x.sum(axis=0) / jnp.maximum(where.sum(), 1), 0))
     similarity = dpp.LowRank(diversity**0.5 * x, 1 - diversity * (x * x).sum(axis=-1))
     chances = _chances(scores, where)

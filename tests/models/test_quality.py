@@ -56,3 +56,11 @@ def test_ties_with_the_top_are_in_and_ties_with_the_lowest_are_out():
     assert top(0.0, 3, 2, 2, 1, 0, 0) == [1, 2, 3]
     assert top(0.0, 3, 0, 0, 0, 0, 0) == [1]
     assert top(*[0.5] * 7) == []
+
+
+def test_a_still_video_has_independent_steps(video):
+    scores, labels, features = video
+    still = np.tile(features[0], (8, 1))
+    where = np.arange(8) > 0
+    loss = dpp_loss(scores, labels, features=still, where=where)
+    np.testing.assert_allclose(loss, logistic_loss(scores, labels, where=where), atol=1e-5)
