@@ -75,7 +75,9 @@ def _narrowed(x: np.ndarray) -> np.ndarray:
     """Return float32 values in the same order, free of the ties that rounding would add."""
     with np.errstate(over="ignore", invalid="ignore"):
         narrow = x.astype(np.float32)
-        if (narrow.astype(x.dtype) == x).all():
+        # XLA reads subnormal numbers as 0, and a softmax's tail is full of them.
+        subnormal = (narrow != 0) & (abs(narrow) < np.finfo(np.float32).tiny)
+        if (narrow.astype(x.dtype) == x).all() and not subnormal.any():
             return narrow
     ranks = np.unique(x, return_inverse=True)[1]
     return np.where(np.isnan(x), np.nan, ranks).astype(np.float32)

@@ -71,3 +71,8 @@ def pairwise(rows):
 def test_known_answer_on_every_summe_frame(summe):
     means = np.mean([pairwise(video.user_summary) for video in summe], axis=0)
     np.testing.assert_allclose(means, [0.2115, 0.2115], atol=1e-4)
+
+
+@pytest.mark.parametrize("ours", [kendall_tau, spearman_rho])
+def test_subnormal_scores_do_not_tie(ours):
+    assert ours(np.float32([0, 1e-44, 1e-41, 1e-39, 1]), np.arange(5)) == pytest.approx(1)
