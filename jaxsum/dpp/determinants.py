@@ -10,7 +10,7 @@ from jaxtyping import Array
 from jaxsum.dpp.kernels import add_diagonal, diagonal_of, matmul, restrict
 from jaxsum.layout import row_major
 
-# LAPACK takes one matrix at a time, so for small ones a CPU is 4x faster eliminating across
+# LAPACK takes one matrix at a time, so for small ones a CPU is 3x faster eliminating across
 # the batch. Larger ones are halved down to this size first, and past the second go to LAPACK.
 _SWEEP, _HALVE = 16, 64
 # Eliminating this many entries at a time stays in one core's cache. XLA would split a larger step
