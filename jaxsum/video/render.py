@@ -12,8 +12,8 @@ import numpy as np
 from av.video.frame import PictureType
 from av.video.reformatter import ColorRange
 
-from jaxsum.data.files import PathLike, remove_partials, replacing
-from jaxsum.data.outputs import check_new
+from jaxsum.data.files import PathLike
+from jaxsum.data.outputs import check_new, creating
 from jaxsum.errors import InputError
 from jaxsum.video.sound import Sound
 from jaxsum.video.source import TOLERANCE, Source, Timed
@@ -43,12 +43,11 @@ def render(
     segments = _checked(segments)
     out = Path(out)
     check_new(out)
-    remove_partials(out)  # hidden, and as large as a killed run made them
     total = max(round(1000 * sum(end - start for start, end in segments)), 1)
     with ExitStack() as stack:
         video = stack.enter_context(Source(source))
         sound = stack.enter_context(Sound(source))
-        partial = stack.enter_context(replacing(out))
+        partial = stack.enter_context(creating(out))
         try:
             with av.open(
                 f"file:{partial.absolute()}", "w", "mp4", {"movflags": "+faststart"}

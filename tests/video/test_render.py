@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from jaxsum.data.files import replacing
+from jaxsum.data.outputs import creating
 from jaxsum.errors import InputError
 from jaxsum.video.decode import Reader
 from jaxsum.video.render import render
@@ -170,6 +171,15 @@ def test_what_a_killed_run_left_is_removed(tmp_path, out):
     source = clips.write(tmp_path / "a.mp4", 5)
     render(source, [(0, 1)], out)
     assert set(tmp_path.iterdir()) == {source, out}
+
+
+def test_a_second_render_leaves_a_running_one_alone(tmp_path, out):
+    source = clips.write(tmp_path / "a.mp4", 5)
+    with creating(out) as partial:
+        partial.write_text("first")
+        with pytest.raises(InputError, match=out.name):
+            render(source, [(0, 1)], out)
+    assert out.read_text() == "first"
 
 
 def test_a_damaged_source(tmp_path, out):
