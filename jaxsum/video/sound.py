@@ -20,7 +20,10 @@ class Sound(Media):
 
     def __init__(self, path: PathLike) -> None:
         super().__init__(path)
-        self.stream = preferred(s for s in self.container.streams.audio if _has_rate(s))
+        tracks = self.container.streams.audio
+        self._lost = [stream for stream in tracks if not _is_supported(stream)]
+        # A broadcast may announce a track that it never sends, which then has no rate.
+        self.stream = preferred(s for s in tracks if s not in self._lost and s.codec_context.rate)
         if self.stream is None:
             return
         for other in self.container.streams:
@@ -35,11 +38,10 @@ class Sound(Media):
 
     @property
     def unsupported(self) -> str:
-        """What a summary loses because a track has no decoder, or ""."""
-        lost = [stream for stream in self.container.streams.audio if stream.codec_context is None]
-        if lost and self.stream is None:
+        """What a summary loses because a track cannot be used, or ""."""
+        if self._lost and self.stream is None:
             return "has sound that cannot be decoded, so the summary is silent"
-        if any(stream.disposition & Disposition.default for stream in lost):
+        if any(stream.disposition & Disposition.default for stream in self._lost):
             return "has a default sound track that cannot be decoded, so another is used"
         return ""
 
@@ -95,6 +97,16 @@ class Sound(Media):
         yield from ((lap, frame) for frame in self.decode(self.stream, None))
 
 
-def _has_rate(stream: Any) -> bool:
-    """A broadcast may announce a track that it never sends."""
-    return stream.codec_context is not None and stream.codec_context.rate > 0
+def _is_supported(stream: Any) -> bool:
+    """FFmpeg needs a decoder, and to know or guess where the speakers stand."""
+    if (codec := stream.codec_context) is None:
+        return False
+    if codec.layout.nb_channels <= 2:
+        return True
+    frame = av.AudioFrame("s16", codec.layout, 1)
+    frame.rate = 48000
+    try:
+        av.AudioResampler("s16", "stereo").resample(frame)
+    except av.FFmpegError:
+        return False
+    return True

@@ -148,6 +148,18 @@ def test_sound_without_a_decoder_is_named(tmp_path, encoder, tracks, note):
     assert note in notes[0] if note else not notes
 
 
+@pytest.mark.parametrize("channels", [6, 9])
+def test_sound_without_a_layout_is_guessed_or_named(command, channels):
+    sound = {"pieces": [(0, clips.beeps([0.2], 2))], "codec": "pcm_s16le", "layout": "mono"}
+    path = clips.write(Path("a.mkv"), sounds=[sound])
+    # Matroska's element for the number of channels.
+    path.write_bytes(path.read_bytes().replace(b"\x9f\x81\x01", b"\x9f\x81%c" % channels, 1))
+    code, _, err = command("summarize a.mkv --length 100%")
+    assert code == 0 and ("so the summary is silent" in err) == (channels == 9)
+    with av.open("a-summary.mp4") as container:
+        assert len(container.streams.audio) == (channels == 6)
+
+
 def test_damaged_sound_is_named(command):
     path = clips.write(Path("a.mp4"), sounds=[{"pieces": [(0, clips.beeps([0.2], 2))]}])
     with av.open(path) as container:
