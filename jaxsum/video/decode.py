@@ -32,11 +32,6 @@ class Sample:
     _decoded: av.VideoFrame = field(repr=False)
     _painter: Painter = field(repr=False)
 
-    @property
-    def size(self) -> Size:
-        """The width and height of `image()`."""
-        return self._painter.size(self._decoded)
-
     def image(self, size: Size | None = None) -> np.ndarray:
         """Return upright uint8 RGB `[height, width, 3]`, stretched to `size` = (width, height)."""
         return self._painter.rgb(self._decoded, size and (int(size[0]), int(size[1])))

@@ -101,7 +101,7 @@ def test_joined_recordings_of_two_sizes(tmp_path, second_start):
     first.write_bytes(first.read_bytes() + second.read_bytes())
     reader, samples = sampled(first)
     assert shown(samples) == [0, 12, 25, 37, 50, 62, 75, 87]
-    assert [samples[0].size, samples[-1].size] == [(96, 64), (192, 80)]
+    assert [samples[n].image().shape for n in (0, -1)] == [(64, 96, 3), (80, 192, 3)]
     np.testing.assert_allclose(reader.times, np.arange(100) / 25, atol=1e-6)
 
 
