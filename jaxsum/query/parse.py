@@ -121,7 +121,10 @@ def summary(text: str, count: int, sentences: Sequence[str] | None) -> np.ndarra
     # Lines above the first that starts with a digit, or is mostly numbers, are titles.
     listing = [re.match(r"\W*\d", own[0]) or _share_of_numbers(own) > 0.5 for _, own in cells]
     first, shots = next((n for n, is_list in enumerate(listing) if is_list), 0), []
-    if first and {len(own) for _, own in cells[first:]} == {_columns(lines[first - 1][1])} != {1}:
+    widths = [len(own) for _, own in cells[first:]]
+    headed = first and set(widths) == {_columns(lines[first - 1][1])} != {1}
+    # Nobody wraps a list this narrowly: these are ranges, or shots beside row numbers or scores.
+    if headed or (len(widths) > 1 and set(widths) in ({2}, {3})):
         raise InputError("is a table of several columns; keep only the one with shot numbers")
     for (line, whole), (_, own) in zip(lines[first:], cells[first:], strict=True):
         with located(f"line {line}"):

@@ -106,6 +106,7 @@ def test_frames_are_averaged_before_detectors_are_pooled(tmp_path):
         ({"a/scores.csv": SCORES.replace("0.9,0.1,0.2,0", "nan,nan,NA,nan")}, "line 2: 'nan' is"),
         ({"a/scores.csv": "c,c++\n1,0\n"}, "differ only in spaces or punctuation"),
         ({"a/summaries/ann.txt": '"","x"\n"1",2\n"2",3\n'}, "is a table of several columns"),
+        ({"a/summaries/ann.txt": "1,1\n2,3\n"}, "is a table of several columns"),
         ({"a/summaries/ann.txt": "Shots: 1, 2\n3"}, "line 1: 'Shots:' is not a number"),
         ({"a/summaries/ann.txt": "shot\nNaN\n3\n1"}, "line 2: 'NaN' is not a number"),
         ({"a/scores.csv": SCORES.replace("0.9,0.1,0.2", ",,")}, "line 2: a number is missing"),
