@@ -56,6 +56,10 @@ def audit(
     plan = hosts.together(
         partial(make_plan, dataset, folds, repeats, epochs, hidden, perturbations, recipe, seed)
     )
+    if devices is not None:
+        from jaxsum.mapping import Devices
+
+        Devices(devices)  # refuses too many, before the folder is made
     out = None if out is None else Path(out)
     with folder.resumed(out, plan) as (records, writable):
         summary = run_audit(plan, records, writable, devices, progress) | {"out": out and str(out)}

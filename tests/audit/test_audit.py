@@ -126,6 +126,7 @@ def contents():
         ("synthetic.h5 --out synthetic.h5", "is in use and not a run folder"),
         ("synthetic.h5 --folds 9", "cannot cut 6 videos into 9 folds"),
         ("synthetic.h5 --epochs 0", "epochs must be a whole number"),
+        ("synthetic.h5 --devices 999", "999 devices were asked for"),
         ("five.h5 --folds 2", "2 folds leave too few videos"),
         ("flat.h5", "needs 5 videos whose labels are not constant, and this has 0 of 6"),
         ("unlabelled.h5", "has no 'gtscore', needed for an audit"),
