@@ -142,16 +142,18 @@ class Schedule:
         limit: int | None,
         packed: bool,
     ) -> Iterator[Block]:
-        def queue(own: np.ndarray) -> list[_Entry]:
-            sequences = [(video, self._rows(video)) for video in own]
-            return [sequences[at : at + size] for at in range(0, len(own), size)]
-
         bucket_of = np.searchsorted(padded, self.lengths)
         counts = -(-np.bincount(bucket_of) // size)
-        queues = [
-            [queue(own[bucket_of[own] == bucket]) for bucket in range(len(counts))]
-            for own in videos
-        ]
+
+        def by_bucket(own: np.ndarray) -> list[list[_Entry]]:
+            # Longest first, so that a batch that its bucket cannot fill takes shorter videos.
+            own = own[np.argsort(-bucket_of[own], kind="stable")]
+            queues: list[list[_Entry]] = [[] for _ in counts]
+            for at in range(0, len(own), size):
+                queues[bucket_of[own[at]]].append([(v, self._rows(v)) for v in own[at : at + size]])
+            return queues
+
+        queues = [by_bucket(own) for own in videos]
         buckets = np.repeat(np.arange(len(counts)), counts)
         places = np.concatenate([np.arange(count) for count in counts])
         order = np.random.default_rng(seed).permutation(len(buckets))

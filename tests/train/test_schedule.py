@@ -34,6 +34,7 @@ def test_a_run_sees_its_own_rows_once_whatever_its_mates(lengths, batching, seed
     )
     assert all(len(rows) <= bucket for step in alone for bucket, rows in step)
     expected = np.flatnonzero(np.isin(np.repeat(np.arange(len(lengths)), lengths), own))
+    assert len(alone) == -(-len(own if schedule.by_video else expected) // batching[1])
     assert sorted(row for step in alone for _, rows in step for row in rows) == expected.tolist()
 
 
