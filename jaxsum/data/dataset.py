@@ -45,7 +45,7 @@ class _HeldOrRead:
     def __set__(self, video: "Video", features: np.ndarray | None) -> None:
         video._features, video._shape = features, getattr(features, "shape", None)
         video._dropped = None
-        video.forget_hashes()
+        vars(video).pop("features_hash", None)
 
 
 @dataclass(eq=False, repr=False)
@@ -75,8 +75,16 @@ class Video:
         self._features: np.ndarray | Callable[[], np.ndarray] | None
         self._dropped: np.ndarray | None
         self._shape: tuple[int, ...] | None
+        self.check()
+
+    def check(self) -> None:
+        """Mend or refuse the arrays as they now are. Those in memory can change at any time."""
+        vars(self).pop("labels_hash", None)
         with located(self.key):
-            self.features = numbers("features", self.features, 2, np.float32)
+            if not callable(self._features):
+                dropped = self._dropped
+                self.features = numbers("features", self.features, 2, np.float32)
+                self._dropped = dropped
             self.gtscore = numbers("gtscore", self.gtscore, 1, np.float32)
             self.picks = numbers("picks", self.picks, 1, np.int64)
             self.change_points = numbers("change_points", self.change_points, 2, np.int64)
@@ -84,12 +92,8 @@ class Video:
             self.user_summary = numbers("user_summary", self.user_summary, 2, np.bool_)
             frames = numbers("n_frames", self.n_frames, 0, np.int64)
             self.n_frames = None if frames is None else int(frames)
-            given = self.features
             self._align_steps()
             self._align_frames()
-            # Hashed too, so that the video is known again in a file without its labels.
-            if given is not None and len(given) > self.steps:
-                self._dropped = given[self.steps :].copy()
 
     def __repr__(self) -> str:
         return f"Video({self.key!r}, {self.steps} steps)"
@@ -110,12 +114,6 @@ class Video:
         """Free the features. `read` must return them as they were given."""
         self.features_hash = self.features_hash  # worked out while they are at hand
         self._features = _OnDisk(read, self.steps, self.width)
-
-    def forget_hashes(self) -> None:
-        """Have them worked out anew, since arrays in memory can be changed in place."""
-        vars(self).pop("labels_hash", None)
-        if not callable(self._features):
-            vars(self).pop("features_hash", None)
 
     @property
     def shot_ids(self) -> np.ndarray:
@@ -157,8 +155,12 @@ class Video:
             raise InputError(f"has {steps:,} steps, over the limit of {MAX_STEPS:,}")
         if self.width > MAX_WIDTH:
             raise InputError(f"features are {self.width:,} wide, over the limit of {MAX_WIDTH:,}")
-        for name in self._step_counts():
-            setattr(self, name, getattr(self, name)[:steps])
+        for name in (name for name, count in self._step_counts().items() if count > steps):
+            given = getattr(self, name)
+            setattr(self, name, given[:steps])
+            if name == "features":
+                # Hashed too, so that the video is known again in a file without its labels.
+                self._dropped = given[steps:].copy()
         if self.picks is not None and (self.picks[0] < 0 or (np.diff(self.picks) <= 0).any()):
             raise InputError("'picks' must be increasing frame numbers, from 0 up")
         if self.user_scores is not None:
@@ -254,7 +256,7 @@ def digest(*arrays: np.ndarray | None) -> str:
     for array in arrays:
         hasher.update(str(None if array is None else array.shape).encode())
         if array is not None:
-            hasher.update(np.ascontiguousarray(array).data)
+            hasher.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return hasher.hexdigest()[:16]
 
 
@@ -291,6 +293,13 @@ class Dataset:
             found = ", ".join(f"{width} in {key}" for width, key in widths.items())
             raise InputError(f"{self.name}: features differ in width: {found}")
         self.width = next(iter(widths), 0)
+
+    def check(self) -> None:
+        """Check everything again, since the videos may have been edited."""
+        with located(self.name):
+            for video in self.videos:
+                video.check()
+        self.__post_init__()
 
     def __repr__(self) -> str:
         return f"Dataset({self.name!r}, {len(self)} videos)"

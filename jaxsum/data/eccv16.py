@@ -53,8 +53,7 @@ def load_dataset(*paths: PathLike) -> Dataset:
 
 def as_dataset(given: DatasetLike) -> Dataset:
     if isinstance(given, Dataset):
-        for video in given:
-            video.forget_hashes()
+        given.check()
         return given
     return load_dataset(*given) if isinstance(given, list | tuple) else load_dataset(given)
 
