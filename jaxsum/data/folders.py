@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -115,8 +116,17 @@ class RunPlan:
             yield False
             return
         with claimed(folder):
-            self.is_stored()  # another process may have come and gone since
+            # Asked again, as another process may have come and gone since.
+            if self.is_stored() and not all(map(Path.exists, parts)):
+                self._warn_of_versions()
             yield True
+
+    def _warn_of_versions(self) -> None:
+        with readable(self.path, _START_AGAIN):
+            changes = changed_settings(read_record(self.path)["versions"], versions())
+        if changes:
+            message = "%s: was begun with %s, so its results may differ from an unbroken run's"
+            logging.getLogger("jaxsum").warning(message, self.path.parent, "; ".join(changes))
 
     def start(self) -> None:
         def write() -> None:

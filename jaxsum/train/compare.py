@@ -26,7 +26,8 @@ def compare(first: Result | PathLike, second: Result | PathLike) -> dict[str, An
     for key, other in shared:
         if a.data.labels[key] != b.data.labels[other]:
             raise InputError(f"{names} have different labels for {key}")
-    if a.recipes != b.recipes:
+    # Under one setting, equal labels get the same recipe, whatever other videos a run has.
+    if a.settings.recipe != b.settings.recipe and a.recipes != b.recipes:
         raise InputError(f"{names} use different recipes: {a.recipes} and {b.recipes}")
     return {
         **{
@@ -34,7 +35,7 @@ def compare(first: Result | PathLike, second: Result | PathLike) -> dict[str, An
             for name in METRICS
         },
         "videos": len(shared),
-        "recipes": a.recipes,
+        "recipes": [recipe for recipe in a.recipes if recipe in b.recipes],
         "models": [a.settings.model, b.settings.model],
         "select": [a.settings.select, b.settings.select],
         "optimistic": a.optimistic or b.optimistic,

@@ -18,6 +18,7 @@ from jaxsum.train.settings import Settings
 
 FORMAT = 1
 _PLAN, _RESULTS = "run.json", "results.json"
+_SLASH = "%2F"
 
 
 def _plan(folder: Path, job: Job, data: DataInfo) -> folders.RunPlan:
@@ -77,7 +78,9 @@ def save_fold(folder: Path, fold: Fold) -> Fold:
     from flax.traverse_util import flatten_dict
 
     path = _fold_file(folder, fold.split, "safetensors")
-    flat = flatten_dict(to_state_dict(nn.meta.unbox(fold.weights())), sep="/")
+    parts = flatten_dict(to_state_dict(nn.meta.unbox(fold.weights())))
+    # Flax's own WeightNorm and SpectralNorm put slashes in names.
+    flat = {"/".join(name.replace("/", _SLASH) for name in path): x for path, x in parts.items()}
     folders.write_arrays(path, flat)
     # Written last, this marks the fold as finished.
     names = "epoch", "choices", "videos", "curves", "scores"
@@ -95,7 +98,9 @@ def _read_weights(path: Path, expected: str | None) -> dict[str, Any]:
         flat = folders.read_arrays(path, remedy)
         if expected not in (None, digest_by_name(flat)):
             raise ValueError("it does not match its hash")
-        return unflatten_dict(flat, sep="/")
+    return unflatten_dict(
+        {tuple(name.replace(_SLASH, "/") for name in key.split("/")): x for key, x in flat.items()}
+    )
 
 
 def read_fold(folder: Path, split: Split) -> Fold | None:

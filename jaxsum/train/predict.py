@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
 def predict(run: Result | PathLike, dataset: DatasetLike, model: nn.Module | None = None) -> Scores:
     """Score every video with the mean of the run's folds. Pass `model` if it was your own module.
 
-    A video from the run's own data, known by its features, is scored only by the folds that did
-    not learn from it. If all did, all score it, and it is listed in `trained_on`.
+    A video from the run's own data, known by its features or its labels, is scored only by the
+    folds that did not learn from it. If all did, all score it, and it is listed in `trained_on`.
     """
     run = run if isinstance(run, Result) else load_run(run)
     dataset = as_dataset(dataset)
@@ -40,7 +41,7 @@ def predict(run: Result | PathLike, dataset: DatasetLike, model: nn.Module | Non
     if not folds:
         raise InputError(f"{run.folder or 'the run'}: every fold diverged, so it has no weights")
 
-    hashes = np.array([video.features_hash for video in dataset])
+    hashes = np.array(_stored_hashes(run, dataset))
 
     def among(*sides: str) -> np.ndarray:
         keys = [[key for side in sides for key in getattr(fold.split, side)] for fold in folds]
@@ -66,6 +67,22 @@ def predict(run: Result | PathLike, dataset: DatasetLike, model: nn.Module | Non
     )
 
 
+def _stored_hashes(run: Result, dataset: Dataset) -> list[str]:
+    """Return the hash that each video's features have in the run, if it is one of the run's.
+
+    Labels tell a video whose features were rounded or rescaled, unless others may share them.
+    """
+    stored, owners = run.data.features, Counter(run.data.labels.values())
+    by_labels = {own: stored[key] for key, own in run.data.labels.items() if owners[own] == 1}
+    known = set(stored.values())
+    return [
+        video.features_hash
+        if video.features_hash in known or video.gtscore is None or not np.ptp(video.gtscore)
+        else by_labels.get(video.labels_hash, video.features_hash)
+        for video in dataset
+    ]
+
+
 def _check_match(run: Result, dataset: Dataset) -> None:
     dataset.require("features", "for scoring")
     source = f"{run.folder or 'the run'} was trained on"
@@ -81,15 +98,17 @@ def _check_match(run: Result, dataset: Dataset) -> None:
 
 def _fitted(weights: dict, shapes: dict) -> dict:
     """Give stored weights the module's own containers, if they are that module's."""
-    import jax
     from flax import linen as nn
     from flax.serialization import from_state_dict, to_state_dict
+    from flax.traverse_util import flatten_dict, unflatten_dict
 
-    stored = to_state_dict(nn.meta.unbox(weights))
-    wanted = {name: nn.meta.unbox(tree) for name, tree in shapes.items() if name in stored}
-    if jax.tree.map(np.shape, stored) != jax.tree.map(lambda x: x.shape, to_state_dict(wanted)):
+    stored = flatten_dict(to_state_dict(nn.meta.unbox(weights)), sep="/")
+    wanted = {name: nn.meta.unbox(tree) for name, tree in shapes.items() if name in weights}
+    places = flatten_dict(to_state_dict(wanted))
+    # Paths are compared as text, since a stored name with a slash may have been split.
+    if {k: x.shape for k, x in stored.items()} != {"/".join(k): x.shape for k, x in places.items()}:
         raise InputError("the run's weights do not fit this module")
-    return from_state_dict(wanted, stored)
+    return from_state_dict(wanted, unflatten_dict({k: stored["/".join(k)] for k in places}))
 
 
 def _closed_form_totals(

@@ -14,7 +14,7 @@ import scipy.stats
 
 import jaxsum
 from jaxsum import InputError
-from jaxsum.data import Dataset, Split, Video
+from jaxsum.data import Dataset, Split, Video, folders
 
 train = partial(
     jaxsum.cross_validate, "mlp", folds=3, repeats=2, epochs=3, hidden=16, precision="float32"
@@ -99,6 +99,22 @@ def test_predict_uses_only_folds_that_did_not_see_the_video(small, finished):
     np.testing.assert_allclose(predicted.scores["new"], np.mean(each, axis=0), atol=1e-6)
 
 
+def test_predict_knows_a_rounded_video_by_its_labels(small, finished):
+    rounded = Dataset([replace(v, features=v.features.astype(np.float16)) for v in small])
+    exact, found = (jaxsum.predict(finished, dataset).scores for dataset in (small, rounded))
+    jax.tree.map(partial(np.testing.assert_allclose, atol=2e-3), found, exact)
+
+
+def test_resuming_with_other_packages_is_mentioned(small, copy, caplog, monkeypatch):
+    newer = folders.versions() | {"jax": "99"}
+    monkeypatch.setattr(folders, "versions", lambda: newer)
+    train(small, out=copy)
+    assert not caplog.text
+    (copy / "repeat0-fold1.json").unlink()
+    train(small, out=copy)
+    assert f"was begun with jax {jax.__version__}, not 99" in caplog.text
+
+
 def test_scores_carry_what_makes_them_optimistic(small):
     split = Split(["video_1", "video_2"], ["video_3"])
     result = train(small, splits=split, folds=None, repeats=None, select="test")
@@ -133,9 +149,11 @@ def test_compare_pairs_a_run_on_one_file_with_a_run_on_several(finished):
         rows = {f"tvsum/{key}": metrics for key, metrics in fold.videos.items()}
         return replace(fold, videos=rows | {f"ovp/{key}": {"kendall": 9} for key in fold.videos})
 
+    both = ["gtscore", *finished.recipes]
     data, runs = replace(finished.data, labels=labels), [*map(pooled, finished.runs)]
-    result = jaxsum.compare(finished, replace(finished, data=data, runs=runs))
+    result = jaxsum.compare(finished, replace(finished, data=data, runs=runs, recipes=both))
     assert result["videos"] == 10 and result["kendall"]["interval"] == [0, 0]
+    assert result["recipes"] == finished.recipes
 
 
 def test_an_unfinished_run_says_which_folder_to_resume(copy):
