@@ -72,6 +72,8 @@ def _add_baselines(table: Table, summary: dict[str, Any]) -> None:
 
 def _notes(summary: dict[str, Any], *more: str) -> Text:
     lines = [f"Recipe {name}: {DESCRIPTIONS[name]}." for name in summary.get("recipes", ())]
+    if len(lines) > 1 and "baselines" in summary:
+        lines.append("The human rows cover only the videos whose recipe has several annotators.")
     if summary["synthetic"]:
         lines.append(SYNTHETIC)
     if summary["optimistic"]:
@@ -94,8 +96,6 @@ def training(summary: dict[str, Any]) -> Group:
     table.add_row("standard deviation", *_cells(summary["std"]))
     _add_baselines(table, summary)
     more = []
-    if summary["settings"]["perturb"] and summary["settings"]["batching"] == "steps":
-        more.append("Perturbations had no effect on batches of random steps; see --batching.")
     if any(run["diverged"] for run in summary["runs"]):
         more.append("A diverged run keeps its best finite epoch, if any. Lower --learning-rate.")
     return Group(

@@ -92,6 +92,17 @@ def baselines(videos: Iterable[Video], recipe: str = "auto") -> dict[str, Metric
     return {name: mean_metrics(rows[name] for rows in each) for name in each[0]}
 
 
+def warn_of_negatives(measured: Iterable[tuple[str, np.ndarray, Metrics]]) -> None:
+    """Shifting such scores would give other F-scores than the published protocol does."""
+    below = [key for key, x, metrics in measured if metrics["f_score"] is not None and x.min() < 0]
+    if below:
+        logging.getLogger("jaxsum").warning(
+            "%s: scores go below 0, and the F-score's summary takes no shot whose mean is 0 or "
+            "less; put logits or standardised scores in [0, 1] first",
+            abridged(list(dict.fromkeys(below)), 3),
+        )
+
+
 def _checked(video: Video, values: ArrayLike) -> np.ndarray:
     try:
         scores = np.asarray(values, float)
@@ -126,13 +137,7 @@ def evaluate(
         checked = {key: _checked(dataset[key], given.scores[name]) for name, key in keys.items()}
     videos = [video for video in dataset if video.key in checked]
     each = {v.key: measure(v, checked[v.key], recipes.recipe_for(v, recipe)) for v in videos}
-    # Shifting them here would give other F-scores than the published protocol does.
-    if below := [k for k in each if each[k]["f_score"] is not None and checked[k].min() < 0]:
-        logging.getLogger("jaxsum").warning(
-            "%s: scores go below 0, and the F-score's summary takes no shot whose mean is 0 or "
-            "less; put logits or standardised scores in [0, 1] first",
-            abridged(below, 3),
-        )
+    warn_of_negatives((key, checked[key], metrics) for key, metrics in each.items())
     return {
         **mean_metrics(each.values()),
         "recipes": recipes.recipes_used(videos, recipe),

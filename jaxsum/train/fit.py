@@ -11,15 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from flax import linen as nn
 
 from jaxsum import hosts, machine
 from jaxsum.data import Dataset, Split, recipes
-from jaxsum.errors import InputError
 from jaxsum.mapping import Devices
 from jaxsum.perturb import compose
-from jaxsum.train import builtin, folder
-from jaxsum.train.evaluate import baselines, measure
+from jaxsum.train import builtin, custom, folder
+from jaxsum.train.evaluate import baselines, measure, warn_of_negatives
 from jaxsum.train.job import Job
 from jaxsum.train.optimize import paper_optimizer
 from jaxsum.train.programs import Programs
@@ -68,8 +66,6 @@ def make_trainer(
 ) -> Trainer:
     job, settings = jobs[0], jobs[0].settings
     model = builtin.model_for(settings) if isinstance(job.model, str) else job.model
-    if not isinstance(model, nn.Module):
-        raise InputError(f"the model must be a name or a Flax Linen module instance, not {model!r}")
     lengths = np.array([video.steps for video in dataset])
     schedule = Schedule(lengths, settings.batching, settings.batch_size)
     orders = _orders(jobs)
@@ -77,13 +73,15 @@ def make_trainer(
         model,
         job.loss if callable(job.loss) else builtin.loss_for(settings),
         # Each run brings its own rate, so one compiled program serves any.
-        job.optimizer or paper_optimizer(1.0),
+        paper_optimizer(1.0) if job.optimizer is None else job.optimizer,
         tuple(compose(*map(builtin.perturbation_for, order)) for order in orders)
         # Randomly drawn steps have no order to perturb.
         if any(orders) and schedule.by_video
         else (),
         schedule.training_buckets,
     )
+    if settings.has_custom_parts:
+        custom.check(learner, dataset.width, named_model=isinstance(job.model, str))
     rated = np.array([recipes.is_rated(v, recipes.recipe_for(v, settings.recipe)) for v in dataset])
     # Finished runs count too, so that a resumed run is grouped, and rounded, as an unbroken one.
     runs = sum(len(job.splits) for job in jobs)
@@ -151,6 +149,7 @@ def fit(
         results.append(Result(job.settings, data, ordered, used, others, seconds, device, job.out))
         if diverged := sum(fold.diverged for fold in ordered):
             logging.getLogger("jaxsum").warning("%d of %d folds diverged", diverged, len(ordered))
+        warn_of_negatives((key, f.scores[key], f.videos[key]) for f in ordered for key in f.videos)
         if job.out is not None:
             hosts.on_first(partial(folder.save_result, job.out, results[-1]))
     return results

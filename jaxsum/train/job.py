@@ -91,6 +91,8 @@ def checked_job(
         raise InputError("hidden and precision are for named models; set them on the module")
     if optimizer is not None and learning_rate is not None:
         raise InputError("give either an optimizer or a learning rate, not both")
+    if callable(learning_rate):
+        raise InputError("the learning rate must be a number; give a schedule to your optimizer")
     if learning_rate is not None and not 0 < learning_rate < math.inf:
         raise InputError(f"the learning rate must be above 0, not {learning_rate}")
     if hidden is not None and within("hidden", hidden, 16, 8192) % 16:
@@ -125,9 +127,12 @@ def checked_job(
     chosen = _splits(dataset, splitter(dataset), settings)
     check_recipe(dataset, settings.recipe, (key for split in chosen for key in split.test))
     trained = dict.fromkeys(key for split in chosen for key in split.train)
-    for text in settings.perturb:
-        if text.startswith(options.SHOT_PERTURBATIONS):
-            dataset.require("change_points", f"for {text.partition(':')[0]}", trained)
+    for given in () if settings.closed_form else perturbations:
+        if (kind := _perturbation_name(given)) in options.SHOT_PERTURBATIONS:
+            dataset.require("change_points", f"for {kind}", trained)
+    if settings.perturb and batching == "steps":
+        message = "perturbations have no effect on batches of random steps; set batching to video"
+        logging.getLogger("jaxsum").warning(message)
     unused = [option for option, value in network_only.items() if value is not None]
     if settings.closed_form and unused:
         message = "%s is solved in closed form, so these options have no effect: %s"
@@ -135,6 +140,14 @@ def checked_job(
 
     folder = None if out is None else Path(out)
     return Job(settings, chosen, folder, model, loss, optimizer, perturbations)
+
+
+def _perturbation_name(given: str | Perturbation) -> str:
+    if isinstance(given, str):
+        return parse_perturbation(given)[0]
+    function = given.func if isinstance(given, partial) else given
+    is_ours = getattr(function, "__module__", None) == "jaxsum.perturb"
+    return getattr(function, "__name__", CUSTOM).replace("_", "-") if is_ours else CUSTOM
 
 
 def _splitter(

@@ -108,27 +108,26 @@ class Learner:
         statistics = [name for name in variables if name != "params"]
 
         def one(key: Array, rows: Array, where: Array) -> tuple[Array, Variables]:
-            features = _features(table, rows, where)
+            features, other = _features(table, rows, where), jax.random.fold_in(key, 1)
             scores, updated = self.model.apply(
                 variables | {"params": params},
                 features,
                 where=where,
                 train=True,
-                rngs={"dropout": key},
+                # Flax draws any other stream from "params".
+                rngs={"dropout": key, "params": other},
                 mutable=statistics,
             )
             labels = jnp.where(where, table.labels[rows], 0)
-            more = {"features": features} if _takes_features(self.loss) else {}
-            loss = self.loss(_per_step(self.model, scores, where), labels, where=where, **more)
+            more = {"features": features} if takes_features(self.loss) else {}
+            loss = self.loss(per_step(self.model, scores, where), labels, where=where, **more)
             if jnp.shape(loss) != ():
                 raise InputError(f"the loss must return one number, not shape {jnp.shape(loss)}")
             return jnp.asarray(loss, jnp.float32), dict(updated)
 
         if len(weights) == 1:
             return one(*(part[0] for part in sequences))
-        return jax.tree.map(
-            lambda x: jnp.tensordot(weights, x, 1).astype(x.dtype), jax.vmap(one)(*sequences)
-        )
+        return jax.tree.map(partial(_batch_mean, weights), jax.vmap(one)(*sequences))
 
     def train(
         self, state: State, own: Own, table: Table, block: Block, *, may_idle: bool
@@ -144,7 +143,10 @@ class Learner:
             state, loss = self.step(carry[0], own, table, batch, bucket, may_idle=may_idle)
             return state, carry[1] + jnp.where(batch.real.any(), loss, 0)
 
-        return lax.fori_loop(0, block.used, advance, (state, jnp.zeros((), jnp.float32)))
+        state, loss = lax.fori_loop(0, block.used, advance, (state, jnp.zeros((), jnp.float32)))
+        # The last update can spoil the weights after a finite loss.
+        finite = [jnp.isfinite(x).all() for x in jax.tree.leaves(state.variables["params"])]
+        return state, jnp.where(jnp.stack(finite).all(), loss, jnp.nan)
 
 
 def score(
@@ -155,7 +157,7 @@ def score(
     def forward(steps: int, rows: Array, length: Array) -> tuple[Array, Array]:
         rows, where = rows[:steps], jnp.arange(steps) < length
         scores = model.apply(variables, _features(table, rows, where), where=where, train=False)
-        scores = _per_step(model, scores, where).astype(jnp.float32)
+        scores = per_step(model, scores, where).astype(jnp.float32)
         taus = kendall_tau(scores, table.references[:, rows], where=where)
         return jnp.pad(scores, (0, buckets[-1] - steps)), taus.astype(jnp.float32)
 
@@ -178,6 +180,12 @@ def select(condition: Any, chosen: Any, otherwise: Any) -> Any:
     return jax.tree.map(partial(jnp.where, condition), chosen, otherwise)
 
 
+def _batch_mean(weights: Array, x: Array) -> Array:
+    if not jnp.issubdtype(x.dtype, jnp.inexact):
+        return x[0]  # a counter or a flag, which a rounded mean would spoil
+    return jnp.tensordot(weights, x, 1, precision=lax.Precision.HIGHEST).astype(x.dtype)
+
+
 def _perturbed(perturb: Perturbation, *sequences: Array) -> Array:
     return jax.vmap(lambda key, rows, ids, where: rows[perturb(key, ids, where=where)])(*sequences)
 
@@ -192,11 +200,11 @@ def _features(table: Table, rows: Array, where: Array) -> Array:
     return table.features.at[rows].get(mode="promise_in_bounds") * shrink[:, None]
 
 
-def _takes_features(loss: Callable) -> bool:
+def takes_features(loss: Callable) -> bool:
     return "features" in inspect.signature(loss).parameters
 
 
-def _per_step(model: nn.Module, scores: Any, where: Array) -> Array:
+def per_step(model: nn.Module, scores: Any, where: Array) -> Array:
     shape = getattr(scores, "shape", None)
     if shape not in (where.shape, (*where.shape, 1)):
         raise InputError(

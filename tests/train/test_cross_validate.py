@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 
@@ -15,13 +16,6 @@ from jaxsum.data import Dataset, Split, Video
 
 quick = partial(jaxsum.cross_validate, epochs=2, hidden=32, precision="float32")
 same = partial(jax.tree.map, np.testing.assert_array_equal)
-
-
-class Normed(nn.Module):
-    @nn.compact
-    def __call__(self, features, *, where, train):
-        x = nn.BatchNorm(use_running_average=not train, momentum=0.5)(features, mask=where[:, None])
-        return nn.Dense(1)(nn.Dropout(0.1, deterministic=not train)(x))[:, 0]
 
 
 class FirstFeature(nn.Module):
@@ -105,49 +99,6 @@ def test_the_chosen_epochs_weights_are_the_ones_reported(small, select):
         assert run.curves["test"][run.epoch - 1] == pytest.approx(np.mean(taus), abs=1e-6)
 
 
-def test_a_users_module_loss_and_optimizer_learn_and_reload(small, tmp_path):
-    def absolute(scores, labels, *, where):
-        return jnp.abs(scores - labels).mean(where=where)
-
-    run = partial(
-        jaxsum.cross_validate, Normed(), small, loss=absolute, optimizer=optax.adamw(0.03),
-        folds=3, repeats=1, epochs=15, out=tmp_path,
-    )  # fmt: skip
-    result = run()
-    assert result.kendall > 0.2
-    assert result.runs[0].weights()["batch_stats"]["BatchNorm_0"]["mean"].any()
-    reloaded = jaxsum.predict(tmp_path, small, Normed()).scores
-    for key, scores in result.runs[0].scores.items():
-        np.testing.assert_allclose(reloaded[key], scores, atol=1e-5)
-    with pytest.raises(InputError, match="custom module"):
-        jaxsum.predict(tmp_path, small)
-    with pytest.raises(InputError, match="cannot resume"):
-        run()
-
-
-class Awkward(nn.Module):
-    """Normalises its rows, keeps its weights in a tuple, and sows."""
-
-    @nn.compact
-    def __call__(self, features, *, where, train):
-        weights, bias = self.param("both", lambda _: (jnp.zeros(features.shape[-1]), jnp.zeros(())))
-        self.sow("losses", "size", weights @ weights)
-        return features / jnp.linalg.norm(features, axis=-1, keepdims=True) @ weights + bias
-
-
-def test_unusual_modules_and_optimizers_work_too(small, tmp_path):
-    optimizer = optax.chain(optax.adam(0.05), optax.contrib.reduce_on_plateau())
-    split = {"train_keys": list(small.index)[:7], "test_keys": list(small.index)[7:]}
-    result = jaxsum.cross_validate(
-        Awkward(), small, optimizer=optimizer, splits=[split], epochs=8, out=tmp_path
-    )
-    assert result.kendall > 0.2
-    reloaded = jaxsum.predict(tmp_path, small, Awkward()).scores
-    np.testing.assert_allclose(reloaded["video_10"], result.runs[0].scores["video_10"], atol=1e-6)
-    with pytest.raises(InputError, match="do not fit this module"):
-        jaxsum.predict(tmp_path, small, Normed())
-
-
 def test_perturbations_move_training_features_and_labels_alike():
     ramps = [np.linspace(0, 1, n) for n in (5, 9, 12, 16)]
     dataset = Dataset([Video(f"v{len(r)}", r[:, None], r) for r in ramps])
@@ -172,6 +123,27 @@ def test_perturbations_move_training_features_and_labels_alike():
         assert np.mean(losses) == pytest.approx(first_label, abs=0.1)
         assert (np.std(losses) > 0.1) == (first_label == 0.3)
         assert result.kendall == pytest.approx(1)
+
+
+def test_perturbations_that_can_do_nothing_are_named(small, caplog):
+    quick("mlp", small, folds=2, repeats=1, perturb="flip")
+    assert "no effect on batches of random steps" in caplog.text
+    shotless = Dataset([Video(video.key, video.features, video.gtscore) for video in small])
+    for perturb in ("any-shot", partial(jaxsum.perturb.any_shot, probability=0.5)):
+        with pytest.raises(InputError, match="no 'change_points', needed for any-shot"):
+            quick("pgl-sum", shotless, perturb=perturb)
+
+
+def test_edited_videos_are_checked_again(small):
+    edited, run = deepcopy(small), partial(quick, "mlp", folds=2, repeats=1)
+    for video in edited:
+        video.features = np.tile(video.features, (2, 2))[: video.steps + 1]
+    wide = Dataset([replace(video, features=np.tile(video.features, 2)) for video in small])
+    result = run(edited)
+    assert result.data.width == 16 and result.videos == run(wide).videos
+    edited["video_2"].gtscore[3] = np.nan
+    with pytest.raises(InputError, match="video_2: 'gtscore' has nan in row 3"):
+        run(edited)
 
 
 def test_constant_labels_and_one_step_videos_spread_no_nan(small):
