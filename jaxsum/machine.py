@@ -6,7 +6,7 @@ import platform
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,14 @@ def int8_is_faster() -> bool:
 def fastest_mapping() -> str:
     """Accelerators need many runs in each kernel; a CPU is fastest with one in its caches."""
     return "threads" if jax.default_backend() == "cpu" else "vmap"
+
+
+def on_cpu() -> AbstractContextManager:
+    """Run what is inside on the CPU, unless the user has turned that backend off."""
+    try:
+        return jax.default_device(jax.local_devices(backend="cpu")[0])
+    except RuntimeError:
+        return nullcontext()
 
 
 def device_name() -> str:
@@ -106,10 +114,8 @@ def compile_cache() -> Iterator[None]:
         "jax_persistent_cache_min_compile_time_secs": 0.05,
     }
     # jaxlib 0.9 logs a false, page-long error about CPU features for each program it loads.
-    quiet = jax.__version_info__ < (0, 10) and jax.config.values["jax_logging_level"] in (
-        None,
-        "NOTSET",
-    )
+    is_noisy = jax.__version_info__ < (0, 10) and jax.default_backend() == "cpu"
+    quiet = is_noisy and jax.config.values["jax_logging_level"] in (None, "NOTSET")
     if quiet:
         changes["jax_logging_level"] = "CRITICAL"
     before = {name: jax.config.values[name] for name in changes}

@@ -60,7 +60,7 @@ def _pivoted(matrix: Array) -> tuple[Array, Array]:
     # Unless the diagonal is near 1, pivoting goes by the items' quality and loses digits.
     # Powers of two round nothing, so a singular matrix stays singular.
     roots = jnp.sqrt(diagonal_of(matrix))
-    scale = jnp.where(roots > 0, jnp.frexp(roots)[0] / roots, 1)
+    scale = 1 / _power_of_two(jnp.where(roots > 0, roots, 1))
     rows, columns = scale[..., None], scale[..., None, :]
     both, _, order = lax.linalg.lu(rows * matrix * columns)
     value = jnp.log(abs(diagonal_of(both)) / scale / scale).sum(axis=-1)
@@ -72,6 +72,12 @@ def _pivoted(matrix: Array) -> tuple[Array, Array]:
     inverse = jnp.take_along_axis(inverse, order.argsort()[..., None, :], axis=-1)
     singular = (diagonal_of(both) == 0).any(axis=-1)
     return jnp.where(singular, -jnp.inf, value), rows * inverse * columns
+
+
+def _power_of_two(x: Array) -> Array:
+    """Keep only the exponent's bits. Arithmetic would not do: a GPU's division is not exact."""
+    bits = jnp.dtype(f"int{8 * x.dtype.itemsize}")
+    return (x.view(bits) & jnp.array(jnp.inf, x.dtype).view(bits)).view(x.dtype)
 
 
 def _halve(matrix: Array) -> tuple[Array, Array, Array]:
@@ -105,9 +111,8 @@ def _sweep(matrix: Array, triangles: bool = False) -> tuple[Array, Array]:
         return value, jnp.moveaxis(inverse, -1, 0)
 
     value, inverse = lax.map(one, chunks.reshape(-1, size, n, n))
-    return value.ravel()[:count].reshape(batch), inverse.reshape(-1, n, n)[:count].reshape(
-        matrix.shape
-    )
+    value, inverse = value.ravel()[:count], inverse.reshape(-1, n, n)[:count]
+    return value.reshape(batch), inverse.reshape(matrix.shape)
 
 
 def sweep(across: Array, triangles: bool = False) -> tuple[Array, Array]:

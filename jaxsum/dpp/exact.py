@@ -4,18 +4,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from jaxsum.dpp.kernels import (
-    Kernel,
-    LowRank,
-    Mask,
-    diagonal_of,
-    first_max,
-    map_kernels,
-    prepare,
-    round_off,
-    size_of,
-)
+from jaxsum.dpp.batching import map_kernels
+from jaxsum.dpp.kernels import Kernel, LowRank, Mask, diagonal_of, prepare, round_off, size_of
 from jaxsum.dpp.marginals import condition
+from jaxsum.layout import first_max
 
 MAX_ITEMS = 24
 
@@ -38,7 +30,7 @@ def exact_map(L: Kernel, *, given: Mask = None, where: Mask = None) -> Bool[Arra
     if given is not None:
         L = condition(L, given, where=where)
     dense = L.dense() if isinstance(L, LowRank) else L
-    return map_kernels(_search, dense, noise, chunk=max(1, 2**17 >> n))
+    return map_kernels(_search, dense, noise, chunk=2 ** (17 - n))
 
 
 def _search(L: Array, noise: Array) -> Array:

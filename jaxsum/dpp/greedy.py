@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
+from jaxsum.dpp.batching import map_kernels
 from jaxsum.dpp.kernels import (
     Kernel,
     LowRank,
@@ -20,15 +21,13 @@ from jaxsum.dpp.kernels import (
     as_count,
     as_mask,
     diagonal_of,
-    first_max,
-    map_kernels,
     matmul,
     prepare,
     round_off,
     size_of,
     with_slack,
 )
-from jaxsum.layout import row_major
+from jaxsum.layout import first_max, row_major
 
 _BLOCK = 32
 _POOL, _NEWCOMERS = 192, 40

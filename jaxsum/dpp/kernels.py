@@ -1,9 +1,7 @@
 """The forms that a kernel takes, and what the algorithms need from each."""
 
-import math
 import operator
-from collections.abc import Callable
-from functools import partial, reduce
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -144,64 +142,6 @@ def scale(kernel: Kernel, factor: Array) -> Kernel:
         return kernel * factor
     diagonal = None if kernel.diagonal is None else kernel.diagonal * factor
     return LowRank(kernel.features * jnp.sqrt(factor), diagonal)
-
-
-def _item_axes(kernel: Kernel | list[Kernel], vectors: tuple[Array, ...]) -> list[int]:
-    """Return how many last axes of each leaf are not batch axes."""
-    kernels = kernel if isinstance(kernel, list) else [kernel]
-    return [k for L in kernels for k in (2, 1)[: len(jax.tree.leaves(L))]] + [1] * len(vectors)
-
-
-def batch_shape(kernel: Kernel | list[Kernel], *vectors: Array) -> tuple[int, ...]:
-    leaves = zip(jax.tree.leaves((kernel, vectors)), _item_axes(kernel, vectors), strict=True)
-    return jnp.broadcast_shapes(*(x.shape[:-axes] for x, axes in leaves))
-
-
-def map_kernels(
-    function: Callable, kernel: Kernel | list[Kernel], *vectors: Array, chunk: int | None = None
-) -> Any:
-    """Apply a function of one kernel (or list), and of vectors that go with it, over batch axes.
-
-    A CPU takes `chunk` kernels at a time, so that their work stays in its cache.
-    """
-    batch = batch_shape(kernel, *vectors)
-    if not batch:
-        return function(kernel, *vectors)
-    leaves, tree = jax.tree.flatten((kernel, *vectors))
-    cores = [x.shape[-k:] for x, k in zip(leaves, _item_axes(kernel, vectors), strict=True)]
-    flat = [
-        jnp.broadcast_to(x, batch + core).reshape(math.prod(batch), *core)
-        for x, core in zip(leaves, cores, strict=True)
-    ]
-    results = map_in_chunks(lambda parts: function(*jax.tree.unflatten(tree, parts)), flat, chunk)
-    return jax.tree.map(lambda x: x.reshape(batch + x.shape[1:]), results)
-
-
-def map_in_chunks(function: Callable, xs: Any, chunk: int | None) -> Any:
-    count = len(jax.tree.leaves(xs)[0])
-    if chunk is None or count <= chunk or jax.default_backend() != "cpu":
-        return jax.vmap(function)(xs)
-    # A chunk that divides the count needs no second program for the remainder.
-    chunk = next((size for size in range(chunk, chunk // 2, -1) if count % size == 0), chunk)
-    return jax.lax.map(function, xs, batch_size=chunk if chunk > 1 else None)
-
-
-def first_max(x: Array) -> tuple[Array, Array]:
-    """Return a vector's largest value and its first index; on CPU, far faster than `argmax`."""
-    best = _largest(x)
-    if len(x) >= 2**24:
-        return best, x.argmax()
-    index = -_largest(-jnp.where(x == best, jnp.arange(len(x), dtype=jnp.float32), len(x) - 1))
-    return best, index.astype(int)
-
-
-def _largest(x: Array) -> Array:
-    # Element-wise maxima of slices are vectorised on CPU, where a long reduction is not.
-    if len(x) > 1024:
-        size = -(-len(x) // 16)
-        starts = [min(start, len(x) - size) for start in range(0, len(x), size)]
-        x = reduce(jnp.maximum, [x[start : start + size] for start in starts])
-    return x.max()
 
 
 def round_off(dtype: Any, terms: Any) -> Array:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxsum.dpp import determinants as dets
+from jaxsum.dpp.batching import map_kernels
 from jaxsum.dpp.kernels import (
     Kernel,
     LowRank,
@@ -15,7 +16,6 @@ from jaxsum.dpp.kernels import (
     as_count,
     as_mask,
     has_jitter,
-    map_kernels,
     matmul,
     prepare,
     size_of,

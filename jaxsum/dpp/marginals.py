@@ -1,10 +1,13 @@
 """Inclusion probabilities, and conditioning on chosen items."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
 
+from jaxsum.dpp.batching import map_kernels
 from jaxsum.dpp.determinants import split_members, take_rows
 from jaxsum.dpp.kernels import (
     Kernel,
@@ -13,7 +16,6 @@ from jaxsum.dpp.kernels import (
     add_diagonal,
     as_mask,
     diagonal_of,
-    map_kernels,
     matmul,
     prepare,
     restrict,
@@ -22,11 +24,23 @@ from jaxsum.dpp.kernels import (
 )
 
 
+@jax.custom_jvp
+def _triangle(matrix: Array) -> Array:
+    return jnp.linalg.qr(matrix, mode="r")
+
+
+@_triangle.defjvp
+def _triangle_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    # JAX's rule multiplies at the default precision, which on a GPU or TPU spoils the gradient.
+    with jax.default_matmul_precision("highest"):
+        return jax.jvp(partial(jnp.linalg.qr, mode="r"), primals, tangents)
+
+
 def _whiten(features: Array, weighted: Array) -> Array:
     """Return F R⁻¹, where Rᵀ R = I + Wᵀ W. Forming that sum would round the I away."""
     *batch, _, rank = weighted.shape
     eye = jnp.broadcast_to(jnp.eye(rank, dtype=weighted.dtype), (*batch, rank, rank))
-    factor = jnp.linalg.qr(jnp.concatenate([weighted, eye], axis=-2), mode="r")
+    factor = _triangle(jnp.concatenate([weighted, eye], axis=-2))
     return matmul(features, solve_triangular(factor, eye))
 
 
@@ -64,7 +78,7 @@ def marginal_kernel(L: Kernel, *, where: Mask = None) -> Kernel:
 def marginals(L: Kernel, *, where: Mask = None) -> Float[Array, "*batch n"]:
     """Return each item's probability of being chosen: the diagonal of K.
 
-    >>> marginals(jnp.diag(jnp.array([1.0, 3.0]))).tolist()
+    >>> [round(p, 3) for p in marginals(jnp.diag(jnp.array([1.0, 3.0]))).tolist()]
     [0.5, 0.75]
     """
     return diagonal_of(marginal_kernel(L, where=where))

@@ -17,20 +17,10 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool
 
+from jaxsum.dpp.batching import map_in_chunks, map_kernels
 from jaxsum.dpp.determinants import first_members
 from jaxsum.dpp.greedy import factorize
-from jaxsum.dpp.kernels import (
-    Kernel,
-    LowRank,
-    Mask,
-    as_count,
-    map_in_chunks,
-    map_kernels,
-    matmul,
-    prepare,
-    round_off,
-    scale,
-)
+from jaxsum.dpp.kernels import Kernel, LowRank, Mask, as_count, matmul, prepare, round_off, scale
 from jaxsum.dpp.marginals import marginal_kernel
 from jaxsum.dpp.sizes import tilt
 
@@ -145,7 +135,7 @@ def _sample(key: Array, ready: Decomposition, draws: int | None) -> Array:
         return each(jax.random.split(key, len(ready.chances)), ready)
     if draws is None:
         return _draw(key, ready)
-    chunk = max(1, 2**17 // ready.room**2)
+    chunk = 2**17 / ready.room**2
     return map_in_chunks(partial(_draw, ready=ready), jax.random.split(key, draws), chunk)
 
 

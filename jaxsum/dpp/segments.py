@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
+from jaxsum.dpp.batching import map_kernels
 from jaxsum.dpp.exact import subset_logdets
-from jaxsum.dpp.kernels import Kernel, LowRank, Mask, as_mask, map_kernels, prepare, size_of
+from jaxsum.dpp.kernels import Kernel, LowRank, Mask, as_mask, prepare, size_of
 from jaxsum.dpp.marginals import condition
 
 MAX_SEGMENT = 20
@@ -34,7 +35,7 @@ def map_chains(
     given: Mask,
     where: Mask,
     *vectors: Array,
-    chunk: int | None = None,
+    chunk: float | None = None,
 ) -> Array:
     """Call `function(kernels, given, real, *vectors)` on each sequence of a batch.
 

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float
 
+from jaxsum.dpp.batching import batch_shape
 from jaxsum.dpp.beam import beam_search
 from jaxsum.dpp.budget import fill_budget
 from jaxsum.dpp.exact import exact_map, members
@@ -23,7 +24,6 @@ from jaxsum.dpp.kernels import (
     LowRank,
     Mask,
     as_mask,
-    batch_shape,
     diagonal_of,
     prepare,
     prepare_low_rank,
@@ -143,7 +143,7 @@ def _map(
         gains = jnp.stack([diagonal_of(L)[segment:][:n] for L in layers])
         return fill_budget(solve, layers, gains, limit[0], limit[1][0])
 
-    chunk = max(1, (2**16 >> segment) // beam)
+    chunk = 2 ** (16 - segment) / beam
     return map_chains(one, layers, segment, given, where, *vectors, chunk=min(chunk, 64))
 
 

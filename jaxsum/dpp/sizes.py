@@ -15,15 +15,7 @@ from jaxtyping import Array
 
 from jaxsum.dpp.determinants import gram, logdet
 from jaxsum.dpp.greedy import reach
-from jaxsum.dpp.kernels import (
-    Kernel,
-    LowRank,
-    add_diagonal,
-    diagonal_of,
-    matmul,
-    scale,
-    size_of,
-)
+from jaxsum.dpp.kernels import Kernel, LowRank, add_diagonal, diagonal_of, matmul, scale, size_of
 from jaxsum.dpp.marginals import expected_size, marginal_kernel
 
 _MAX_TRIES = 20

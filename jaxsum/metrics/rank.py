@@ -130,6 +130,10 @@ def _add_signs(
 def _kendall_by_pairs(a: Array, b: Array, where: Array) -> tuple[Array, ...]:
     # NaN is neither above nor below anything, so padding drops out of every pair.
     a, b = (jnp.where(where, _as_float(x), jnp.nan) for x in (a, b))
+    if jax.default_backend() != "cpu":
+        # An accelerator fuses all pairs into one kernel, and would stop at each turn of a loop.
+        pairs = _add_signs((0, 0, 0), a[..., None], b[..., None], a[..., None, :], b[..., None, :])
+        return tuple(terms.sum(axis=(-2, -1)) for terms in pairs)
 
     def add_block(block: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
         # Unrolled, a block is one fused pass; as a reduction, XLA would store every pair.

@@ -45,7 +45,7 @@ def _dot(a: Array, b: Array, transpose_b: bool = False) -> Array:
 def _dot_transposed(a: Array, b: Array) -> Array:
     """Return `a.mT @ b`, by whichever transposes move less data."""
     (k, m), n = a.shape[-2:], b.shape[-1]
-    if k * m <= (k + m) * n:
+    if k * m <= (k + m) * n or jax.default_backend() != "cpu":
         return _dot(a.mT, b)
     # XLA would turn a bare transposed product into one that the CPU kernel cannot run.
     # Dropping the last bit is the cheapest step between the two that it does not remove.
@@ -65,9 +65,8 @@ def _forward(a: Array, b: Array, transpose_b: bool) -> tuple[Array, tuple[Array,
 def _backward(transpose_b: bool, operands: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     a, b = operands
     grad = grad.astype(jnp.bfloat16)
-    return _dot(grad, b, not transpose_b), _dot_transposed(
-        grad, a
-    ) if transpose_b else _dot_transposed(a, grad)
+    of_b = _dot_transposed(grad, a) if transpose_b else _dot_transposed(a, grad)
+    return _dot(grad, b, not transpose_b), of_b
 
 
 _rounded_matmul.defvjp(_forward, _backward)

@@ -1,5 +1,7 @@
 """A small scorer that is built to learn from order, so that it can test whether order matters."""
 
+from functools import partial
+
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float
@@ -46,11 +48,14 @@ class TemporalScorer(Scorer):
 
     @nn.nowrap
     def score(self, x: Array, length: Array, train: bool) -> Array:
+        # An accelerator would otherwise round the products, which makes ties among the scores.
+        layer = partial(nn.Dense, precision="highest")
+
         def dense(name: str, x: Array) -> Array:
-            return nn.Dense(self.hidden, name=name)(x)
+            return layer(self.hidden, name=name)(x)
 
         def from_zero(name: str, x: Array) -> Array:
-            return nn.Dense(self.hidden, False, kernel_init=nn.initializers.zeros, name=name)(x)
+            return layer(self.hidden, False, kernel_init=nn.initializers.zeros, name=name)(x)
 
         # Adam moves every weight alike, so an input is fitted at a pace set by its width. Unless
         # that is evened out, wide features overfit before the few cues of order are learnt.
@@ -65,4 +70,4 @@ class TemporalScorer(Scorer):
                 inner += from_zero(f"around{by}", around)
             h += from_zero(f"back{by}", dropout(dropout_key(self, train), nn.relu(inner)))
         small = nn.initializers.normal(0.1 / self.hidden**0.5)
-        return nn.sigmoid(nn.Dense(1, kernel_init=small, name="score")(h)[:, 0])
+        return nn.sigmoid(layer(1, kernel_init=small, name="score")(h)[:, 0])

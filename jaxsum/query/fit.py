@@ -25,6 +25,7 @@ from jaxsum.query.terms import Terms, make_terms
 JITTER_FLOOR = 1e-4
 _STEPS = 100
 _RUNS_AT_ONCE = 64  # on each accelerator
+_BLOCK_ENTRIES = 2**18  # terms × features, which keeps those runs within a few GB
 # A run ends when a step gains less than this, in nats for each picked shot.
 _TOLERANCE = 1e-4
 
@@ -121,7 +122,8 @@ class Fitter:
         self.layers, self.count, self.settings = list(layers), len(tasks), settings
         self.together = machine.fastest_mapping() == "vmap"
         # On a CPU, a block must fit in the cache; an accelerator needs large ones to keep busy.
-        block = 4096 if self.together else 128
+        width = tasks[0].source.features.shape[1]
+        block = min(4096, _BLOCK_ENTRIES // width) if self.together else 128
         terms, self.counts = make_terms(layers, tasks, settings.segment, block)
         self.count_of_devices, self.devices = devices, Devices(devices)
         self.terms = self.devices.put(terms)

@@ -12,6 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array
 
+from jaxsum import machine
 from jaxsum.arrays import padded_size, unit_rows
 from jaxsum.dpp.kernels import matmul
 from jaxsum.query.dataset import Query, Shots
@@ -60,7 +61,9 @@ def _scan(x: Array, atoms: Array, threshold: Array) -> Array:
 def _errors(video: Shots, arrays: dict[str, np.ndarray], threshold: float) -> np.ndarray:
     x = unit_rows(detector_scores(video) - arrays["centre"])
     x = np.pad(x, [(0, padded_size(-(-len(x) // _SEGMENT)) * _SEGMENT - len(x)), (0, 0)])
-    errors = _scan(x.reshape(-1, _SEGMENT, x.shape[1]), arrays["atoms"], threshold)
+    # Millions of tiny steps in turn: an accelerator would only wait for their launches.
+    with machine.on_cpu():
+        errors = _scan(x.reshape(-1, _SEGMENT, x.shape[1]), arrays["atoms"], threshold)
     return np.asarray(errors)[: len(video)]
 
 

@@ -16,6 +16,7 @@ from jaxsum import InputError, machine
 from jaxsum.train import schedule, trainer
 
 OPTIONS = {"folds": 3, "repeats": 1, "epochs": 4, "hidden": 16, "precision": "float32"}
+OPTIONS["mapping"] = "threads"  # so that progress counts single epochs on any device
 train = partial(jaxsum.cross_validate, "mlp", **OPTIONS)
 
 

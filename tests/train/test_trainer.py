@@ -19,7 +19,7 @@ from jaxsum.train.trainer import Trainer
 class Linear(nn.Module):
     @nn.compact
     def __call__(self, features, *, where, train):
-        return nn.Dense(1)(features)
+        return nn.Dense(1, precision="highest")(features)
 
 
 def trainer_for(dataset, runs, optimizer, batch_size=1):
