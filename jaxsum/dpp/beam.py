@@ -1,5 +1,7 @@
 """Beam search over the segments of a sequential DPP."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -7,7 +9,7 @@ from jaxtyping import Array
 
 from jaxsum.dpp.exact import members
 from jaxsum.dpp.kernels import Kernel
-from jaxsum.dpp.segments import candidates, subset_log_probs, window
+from jaxsum.dpp.segments import subset_log_probs, window
 
 
 def beam_search(layers: list[Kernel], above: Array, markov: Array, width: int) -> Array:
@@ -19,7 +21,7 @@ def beam_search(layers: list[Kernel], above: Array, markov: Array, width: int) -
 
     def extend(scores: Array, states: Array, layer: int, t: Array) -> tuple[Array, Array, Array]:
         picks, kernel = members(states, segment), window(layers[layer], t, segment)
-        steps = jax.vmap(lambda last, taken: subset_log_probs(candidates(kernel, last, taken)))(
+        steps = jax.vmap(partial(subset_log_probs, kernel))(
             picks[:, layer] & markov, picks[:, :layer].any(axis=1) | above[t]
         )
         totals, online = scores[:, None] + steps, steps[0].argmax()

@@ -1,31 +1,48 @@
 """Summaries of a requested length, from a rule that chooses its own."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array
 
-from jaxsum.dpp.kernels import Kernel, round_off, scale, with_slack
+from jaxsum.dpp.kernels import round_off, with_slack
 
 _HALVINGS = 16
 
 
-def fill_budget(
-    solve: Callable[[list[Kernel]], Array],
-    layers: list[Kernel],
-    gains: Array,
-    costs: Array,
-    budget: Array,
-) -> Array:
-    """Bisect on the kernels' scale, then top up the picks that fit from the first that do not.
+# Returns picks `[layers, n]`, with the kernels multiplied by a factor and only some items allowed.
+Solve = Callable[[Array, Array], Array]
 
-    `solve` returns picks `[layers, n]`, and `gains` are the layers' diagonals.
+
+def _spent(picks: Array, costs: Array) -> Array:
+    return jnp.where(picks.any(axis=0), costs, 0).sum()
+
+
+def fill_budget(solve: Solve, gains: Array, costs: Array, budget: Array) -> Array:
+    """Return picks that fill the budget. `gains` are the layers' diagonals.
+
+    A costly item can block every larger scale. So while others would fit in what is left, the
+    search runs again without the unpicked items that would not.
     """
     limit = with_slack(budget, 3)
 
-    def spent(picks: Array) -> Array:
-        return jnp.where(picks.any(axis=0), costs, 0).sum()
+    def search(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        best, allowed, _ = state
+        picks = _bisect(solve, allowed, jnp.where(allowed, gains, 0), costs, budget)
+        taken, spent = picks.any(axis=0), _spent(picks, costs)
+        fitting = allowed & ~taken & (spent + costs <= limit)
+        again = fitting.any() & (allowed & ~taken & ~fitting).any()
+        return jnp.where(spent >= _spent(best, costs), picks, best), taken | fitting, again
+
+    start: tuple = jnp.zeros(gains.shape, bool), (gains > 0).any(axis=0) & (costs <= limit), True
+    return lax.while_loop(lambda state: state[2], search, start)[0]
+
+
+def _bisect(solve: Solve, allowed: Array, gains: Array, costs: Array, budget: Array) -> Array:
+    """Bisect on the kernels' scale, then top up the picks that fit from the first that do not."""
+    limit, spent = with_slack(budget, 3), partial(_spent, costs=costs)
 
     # At the low end no gain passes 1; at the high end, all that are not round-off do.
     logs = jnp.log(jnp.where(gains > 0, gains, jnp.nan))
@@ -36,7 +53,7 @@ def fill_budget(
     def halve(state: tuple) -> tuple:
         step, low, high, under, over = state
         middle = (low + high) / 2
-        picks = solve([scale(L, jnp.exp(middle)) for L in layers])
+        picks = solve(jnp.exp(middle), allowed)
         fits = spent(picks) <= limit
         low, under = jnp.where(fits, middle, low), jnp.where(fits, picks, under)
         return step + 1, low, jnp.where(fits, high, middle), under, jnp.where(fits, over, picks)

@@ -12,8 +12,8 @@ def check_kernel(
 ) -> None:
     """Raise `InputError`, naming the cause, unless L is finite, symmetric and semidefinite.
 
-    `tolerance` is the round-off allowed, as a share of the largest entry or eigenvalue;
-    by default it is 100 times the precision of L's type.
+    `tolerance` is the round-off allowed once L is scaled to a unit diagonal, as a share of the
+    largest entry or eigenvalue; by default it is 100 times the precision of L's type.
     """
     low_rank = isinstance(L, LowRank)
     matrix = np.asarray(L.features if isinstance(L, LowRank) else L)
@@ -41,11 +41,15 @@ def check_kernel(
         )
         return
     gap = abs(matrix - matrix.mT)
-    largest = abs(matrix).max(axis=(-2, -1), keepdims=True)
+    # Unscaled, one item of high quality would hide any fault among the others.
+    sizes = np.diagonal(matrix, axis1=-2, axis2=-1)
+    sizes = np.where(sizes > 0, sizes, abs(matrix).max(axis=(-2, -1))[..., None])
+    roots = np.sqrt(np.where(sizes > 0, sizes, 1))
+    scales = roots[..., None] * roots[..., None, :]
     _refuse(
-        gap > tolerance * largest, gap, "is not symmetric: entry {} differs from its mirror by {:g}"
+        gap > tolerance * scales, gap, "is not symmetric: entry {} differs from its mirror by {:g}"
     )
-    values = np.linalg.eigvalsh(matrix)
+    values = np.linalg.eigvalsh(matrix / scales)
     negative = values < -tolerance * abs(values).max(axis=-1, keepdims=True)
     _refuse(negative, values, "is not positive semidefinite: eigenvalue {} is {:g}")
 

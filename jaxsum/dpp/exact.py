@@ -5,7 +5,17 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
 from jaxsum.dpp.batching import map_kernels
-from jaxsum.dpp.kernels import Kernel, LowRank, Mask, diagonal_of, prepare, round_off, size_of
+from jaxsum.dpp.kernels import (
+    Kernel,
+    LowRank,
+    Mask,
+    as_dense,
+    as_mask,
+    diagonal_of,
+    prepare,
+    round_off,
+    size_of,
+)
 from jaxsum.dpp.marginals import condition
 from jaxsum.layout import first_max
 
@@ -25,16 +35,27 @@ def exact_map(L: Kernel, *, given: Mask = None, where: Mask = None) -> Bool[Arra
     n = size_of(L)
     if n > MAX_ITEMS:
         raise ValueError(f"exact_map takes at most {MAX_ITEMS} items, not {n}; use greedy_map")
-    diagonal = diagonal_of(L)
+    diagonal, vectors = diagonal_of(L), []
     noise = diagonal * round_off(diagonal.dtype, n)
+    if (left := rank_left(L, as_mask(given, n, False, "given") & (diagonal > 0))) is not None:
+        vectors = [left[..., None]]
     if given is not None:
         L = condition(L, given, where=where)
-    dense = L.dense() if isinstance(L, LowRank) else L
-    return map_kernels(_search, dense, noise, chunk=2 ** (17 - n))
+    return map_kernels(best_subset, as_dense(L), noise, *vectors, chunk=2 ** (17 - n))
 
 
-def _search(L: Array, noise: Array) -> Array:
-    without, with_last = subset_logdets(L, noise)
+def rank_left(L: Kernel, given: Array) -> Array | None:
+    """Return how many items can join the given ones, if the kernel's form limits that.
+
+    Elimination cannot tell: after small pivots, its round-off passes for a gain.
+    """
+    if not isinstance(L, LowRank) or L.diagonal is not None or L.features.shape[-1] >= size_of(L):
+        return None
+    return jnp.maximum(L.features.shape[-1] - given.sum(axis=-1), 0)
+
+
+def best_subset(L: Array, noise: Array | None = None, most: Array | None = None) -> Array:
+    without, with_last = subset_logdets(L, noise, most)
     _, best = first_max(jnp.maximum(without, with_last))
     return jnp.append(members(best, len(L) - 1), with_last[best] > without[best])
 
@@ -44,10 +65,12 @@ def members(position: Array, n: int) -> Array:
     return (position[..., None] >> jnp.arange(n)) & 1 == 1
 
 
-def subset_logdets(L: Array, noise: Array | None = None) -> tuple[Array, Array]:
+def subset_logdets(
+    L: Array, noise: Array | None = None, most: Array | None = None
+) -> tuple[Array, Array]:
     """Return log det of each subset without the last item, and with it.
 
-    A subset is impossible if an item's gain is at most its `noise`.
+    A subset is impossible if an item's gain is at most its `noise`, or it has over `most` items.
     """
     n = len(L)
     noise = L.diagonal() * round_off(L.dtype, n) if noise is None else noise
@@ -57,6 +80,8 @@ def subset_logdets(L: Array, noise: Array | None = None) -> tuple[Array, Array]:
     for item in range(n):
         pivot = rest[0, 0]
         usable = pivot > noise[item]
+        if most is not None:
+            usable &= jax.lax.population_count(jnp.arange(2**item)) < most
         pivot = jnp.where(usable, pivot, 1)
         with_item = jnp.where(usable, logdets + jnp.log(pivot), -jnp.inf)
         if item == n - 1:

@@ -105,6 +105,9 @@ def prepare(kernel: Kernel, where: Mask = None, jitter: Any = 0) -> Kernel:
     """Return L + jitter·I as floats, with zeros for padding, so that it is never chosen."""
     if isinstance(kernel, LowRank):
         return prepare_low_rank(kernel, where, jitter)
+    if (dtype := getattr(kernel, "dtype", None)) in (jnp.float16, jnp.bfloat16):
+        # Rounded so coarsely, it is no longer semidefinite, and the error would pass for rank.
+        raise ValueError(f"a dense kernel cannot be {dtype}; form it in float32, or use LowRank")
     kernel = as_float(kernel)
     if kernel.ndim < 2 or kernel.shape[-1] != kernel.shape[-2] or not kernel.shape[-1]:
         raise ValueError(f"a dense kernel must have shape [..., n, n], not {kernel.shape}")
@@ -123,6 +126,10 @@ def restrict(matrix: Array, mask: Array) -> Array:
 def add_diagonal(matrix: Array, diagonal: Any) -> Array:
     eye = jnp.eye(matrix.shape[-1], dtype=bool)
     return matrix + jnp.where(eye, jnp.asarray(diagonal, matrix.dtype)[..., None], 0)
+
+
+def as_dense(kernel: Kernel) -> Array:
+    return kernel.dense() if isinstance(kernel, LowRank) else kernel
 
 
 def size_of(kernel: Kernel) -> int:

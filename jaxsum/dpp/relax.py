@@ -70,6 +70,9 @@ def relaxed_subset(
     >>> relaxed_subset(None, jnp.array([3.0, 0.0, 2.0]), 2, straight_through=True).tolist()
     [1.0, 0.0, 1.0]
     """
+    if jnp.shape(temperature)[-1:] not in ((), (1,)):
+        raise ValueError("the temperature must be one number, or have shape [..., 1]")
+    temperature = jnp.maximum(temperature, 1e-12)  # so that annealing may end at 0
     logits = as_float(logits)
     real = as_mask(where, logits.shape[-1], True, "where") & (logits != -jnp.inf)
     # Logits masked with the type's least value would overflow in a sum, or over the temperature.

@@ -9,8 +9,8 @@ from jax import lax
 from jaxtyping import Array
 
 from jaxsum.dpp.batching import map_kernels
-from jaxsum.dpp.exact import subset_logdets
-from jaxsum.dpp.kernels import Kernel, LowRank, Mask, as_mask, prepare, size_of
+from jaxsum.dpp.exact import best_subset, rank_left, subset_logdets
+from jaxsum.dpp.kernels import Kernel, LowRank, Mask, as_dense, as_mask, prepare, size_of
 from jaxsum.dpp.marginals import condition
 
 MAX_SEGMENT = 20
@@ -67,20 +67,27 @@ def cut(x: Array, segment: int) -> Array:
     return jnp.pad(x, (0, -len(x) % segment)).reshape(-1, segment)
 
 
-def window(L: Kernel, number: Any, segment: int) -> Array:
-    """Return the dense kernel of a segment's predecessor and itself."""
+def window(L: Kernel, number: Any, segment: int) -> Kernel:
+    """Return the kernel of a segment's predecessor and itself."""
     first, size = number * segment, 2 * segment
     if isinstance(L, LowRank):
-        return jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, first, size), L).dense()
+        return jax.tree.map(lambda x: lax.dynamic_slice_in_dim(x, first, size), L)
     return lax.dynamic_slice(L, (first, first), (size, size))
 
 
-def candidates(window: Array, before: Array, above: Array) -> Array:
-    """Return the segment's kernel, given the layer's last picks and upper layers' picks here."""
-    size = len(before)
-    return jnp.asarray(condition(window, jnp.concatenate([before, above])))[size:, size:]
+def _candidates(window: Kernel, before: Array, above: Array) -> tuple[Array, Array | None]:
+    """Return the segment's dense kernel, and the most items that it allows."""
+    size, given = len(before), jnp.concatenate([before, above])
+    return jnp.asarray(condition(as_dense(window), given))[size:, size:], rank_left(window, given)
 
 
-def subset_log_probs(L: Array) -> Array:
-    """Return the log-probability of every subset; `members` decodes a position."""
-    return jax.nn.log_softmax(jnp.concatenate(subset_logdets(L)))
+def best_picks(window: Kernel, before: Array, above: Array) -> Array:
+    """Return the most probable subset, given the layer's last picks and upper layers' here."""
+    kernel, most = _candidates(window, before, above)
+    return best_subset(kernel, most=most)
+
+
+def subset_log_probs(window: Kernel, before: Array, above: Array) -> Array:
+    """Return the log-probability of every such subset; `members` decodes a position."""
+    kernel, most = _candidates(window, before, above)
+    return jax.nn.log_softmax(jnp.concatenate(subset_logdets(kernel, most=most)))

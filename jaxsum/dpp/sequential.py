@@ -18,22 +18,24 @@ from jaxtyping import Array, Bool, Float
 from jaxsum.dpp.batching import batch_shape
 from jaxsum.dpp.beam import beam_search
 from jaxsum.dpp.budget import fill_budget
-from jaxsum.dpp.exact import exact_map, members
+from jaxsum.dpp.exact import members
 from jaxsum.dpp.kernels import (
     Kernel,
     LowRank,
     Mask,
+    as_dense,
     as_mask,
     diagonal_of,
     prepare,
     prepare_low_rank,
+    scale,
     size_of,
 )
 from jaxsum.dpp.likelihood import log_prob
 from jaxsum.dpp.segments import (
     Layers,
     as_layers,
-    candidates,
+    best_picks,
     check_segment,
     cut,
     map_chains,
@@ -79,7 +81,7 @@ def _log_prob(
             before = jnp.pad(own[:-1], [(1, 0), (0, 0)]) & markov
             windows = jax.vmap(partial(window, L, segment=segment))(jnp.arange(len(own)))
             subset, known, present = (jnp.hstack([before, x]) for x in (own, above, real))
-            terms = log_prob(windows, subset, given=known, where=present)
+            terms = log_prob(as_dense(windows), subset, given=known, where=present)
             total += jnp.where((own & above).any(), -jnp.inf, terms.sum())
             above |= own
         return total
@@ -130,18 +132,20 @@ def _map(
     if budget is not None:
         costs = jnp.ones(n) * (1 if costs is None else jnp.asarray(costs))
         vectors = [costs, jnp.asarray(budget, float)[..., None]]
-        fits = (costs <= vectors[1]) | as_mask(given, n, False, "given")
-        where = as_mask(where, n, True, "where") & fits
 
     def one(layers: list[Kernel], above: Array, real: Array, *limit: Array) -> Array:
         def solve(layers: list[Kernel]) -> Array:
             search = _online if beam == 1 else partial(beam_search, width=beam)
             return search(layers, above, markov).reshape(len(layers), -1)[:, :n]
 
+        def rescaled(factor: Array, allowed: Array) -> Array:
+            kept = jnp.pad(cut(allowed, segment) | above, [(1, 0), (0, 0)]).ravel()
+            return solve([scale(prepare(L, kept), factor) for L in layers])
+
         if not limit:
             return solve(layers)
         gains = jnp.stack([diagonal_of(L)[segment:][:n] for L in layers])
-        return fill_budget(solve, layers, gains, limit[0], limit[1][0])
+        return fill_budget(rescaled, jnp.where(above.ravel()[:n], 0, gains), limit[0], limit[1][0])
 
     chunk = 2 ** (16 - segment) / beam
     return map_chains(one, layers, segment, given, where, *vectors, chunk=min(chunk, 64))
@@ -164,7 +168,7 @@ def _online_layer(L: Kernel, above: Array, markov: Array) -> Array:
 
     def advance(step: Array, picks: Array) -> Array:
         t = numbers[step]
-        best = exact_map(candidates(window(L, t, segment), picks[t] & markov, above[t]))
+        best = best_picks(window(L, t, segment), picks[t] & markov, above[t])
         return lax.dynamic_update_index_in_dim(picks, best, t + 1, 0)
 
     return lax.fori_loop(0, promising.sum(), advance, jnp.zeros((count + 1, segment), bool))[1:]
@@ -196,7 +200,7 @@ def _sample(
             taken, picks = above[t], []
             keys = jax.random.split(jax.random.fold_in(own_key, t), len(layers))
             for L, last, draw in zip(layers, before & markov, keys, strict=True):
-                logits = subset_log_probs(candidates(window(L, t, segment), last, taken))
+                logits = subset_log_probs(window(L, t, segment), last, taken)
                 picks.append(members(jax.random.categorical(draw, logits), segment))
                 taken |= picks[-1]
             return (jnp.stack(picks),) * 2
@@ -235,12 +239,15 @@ def sequence_step(
     segment, layers = state.picks.shape[1], as_layers(layers)
     if not all(isinstance(L, LowRank) and size_of(L) <= segment for L in layers):
         raise ValueError(f"each layer must be a LowRank kernel of at most {segment} items")
+    shapes = [jnp.shape(L.features) for L in layers]  # type: ignore[union-attr]
+    if shapes != (wanted := [(size_of(layers[0]), L.features.shape[1]) for L in state.layers]):
+        raise ValueError(f"the layers' features must have shapes {wanted}, not {shapes}")
     n, taken, kept, picks = size_of(layers[0]), jnp.zeros(segment, bool), [], []
     for old, L, last in zip(state.layers, layers, state.picks & markov, strict=True):
         features, diagonal = prepare_low_rank(L, where, jnp.zeros(()))  # type: ignore[arg-type]
         new = LowRank(jnp.pad(features, [(0, segment - n), (0, 0)]), cut(diagonal, segment)[0])  # type: ignore[arg-type]
         both = jax.tree.map(lambda *parts: jnp.concatenate(parts), old, new)
-        picks.append(exact_map(candidates(both.dense(), last, taken)))
+        picks.append(best_picks(both, last, taken))
         kept.append(new)
         taken |= picks[-1]
     state = SequenceState(kept, jnp.stack(picks))

@@ -118,6 +118,7 @@ def test_greedy_skips_duplicates_and_zero_rows_and_batches():
         (np.array([[1, np.nan], [0, 1]]), r"not finite: entry \[0, 1\]"),
         (np.array([[1, 0.5], [0, 1]]), "not symmetric"),
         (np.array([[1, 2], [2, 1]]), "not positive semidefinite: .* is -1"),
+        (np.float32([[1e6, 0, 0], [0, 1, 2], [0, 2, 1]]), "not positive semidefinite"),
         (dpp.LowRank(np.ones((2, 1)), np.array([1, -1])), r"bad diagonal: entry \[1\]"),
     ],
 )

@@ -81,7 +81,7 @@ def test_softmax_extension_is_the_log_mean_determinant(x64, form):
     brute.check_derivatives(partial(dpp.softmax_extension, L), x)
 
 
-@pytest.mark.parametrize("temperature", [1e-4, 0.3, 1.0, 100.0])
+@pytest.mark.parametrize("temperature", [0.0, 1e-4, 0.3, 1.0, 100.0])
 @pytest.mark.parametrize("k", [0, 1, 7, 39, 45, 60])
 def test_relaxed_subsets_sum_to_k(temperature, k):
     logits = np.random.default_rng(0).normal(size=(20, 50)) * np.geomspace(1e-3, 30, 20)[:, None]
@@ -97,6 +97,11 @@ def test_relaxed_subsets_sum_to_k(temperature, k):
     assert np.isfinite(pull(soft)).all()
     np.testing.assert_allclose(pull(soft), pull_hard(soft))
     assert temperature > 1e-4 or abs(soft - hard).mean() < 1e-3
+
+
+def test_a_temperature_for_each_row_is_not_taken_for_each_items():
+    with pytest.raises(ValueError, match="one number, or have shape"):
+        dpp.relaxed_subset(None, np.eye(3), 1, temperature=np.ones(3))
 
 
 def test_relaxed_subset_derivatives(x64):

@@ -153,11 +153,34 @@ def test_costs_fit_the_budget_and_ties_are_spread():
     assert len(picks) == 10 and picks.min() >= 20 and np.ptp(picks) > 120
 
 
+@for_all(st.integers(0, 10**6), st.floats(0.5, 20))
+def test_costs_leave_no_room_for_another_item(seed, budget):
+    rng = np.random.default_rng(seed)
+    layers, costs = two_layers(seed, 14, 1.0, np.float32)[0], rng.lognormal(size=14)
+    taken = np.asarray(dpp.sequence_map(layers, segment=4, budget=budget, costs=costs)).any(axis=0)
+    assert -1e-4 < budget - costs[taken].sum() < costs[~taken].min(initial=np.inf)
+
+
+def test_no_scale_gives_more_items_than_the_rank():
+    rng = np.random.default_rng(0)
+    features = (1 + 0.3 * rng.normal(size=(50, 10, 4))) * rng.lognormal(size=(50, 10, 1))
+    L, huge = dpp.LowRank(features), dpp.LowRank(1e4 * features)
+    assert (dpp.sequence_map([L], budget=6).sum(axis=(1, 2)) == 4).all()
+    assert (dpp.exact_map(huge, given=np.arange(10) < 1).sum(axis=1) == 3).all()
+    assert dpp.sequence_sample(jax.random.key(0), [huge], segment=5).sum(axis=(1, 2)).max() == 4
+
+
+def test_a_stream_names_kernels_of_the_wrong_shape():
+    with pytest.raises(ValueError, match=r"shapes \[\(4, 3\)\], not \[\(2, 4, 3\)\]"):
+        dpp.sequence_step(dpp.sequence_init([3], 4), dpp.LowRank(np.ones((2, 4, 3))))
+
+
 def test_bad_arguments_are_named():
     L = np.eye(4)
     for layers, options, cause in [
         ([L], {"segment": 30}, "1 to 20 items"),
         ([L, np.eye(3)], {}, "same items"),
+        ([L.astype(np.float16)], {}, "cannot be float16"),
         ([L], {"beam": 0}, "beam"),
         ([L], {"costs": np.ones(4)}, "need a budget"),
     ]:
