@@ -19,7 +19,7 @@ import numpy as np
 
 import jaxsum
 from jaxsum.train.job import checked_job
-from jaxsum.train.settings import MODELS
+from jaxsum.train.settings import NETWORKS
 
 SIDES = ("plain", "tuned", "jaxsum")
 # Without this glibc hands PyTorch's large buffers back after each step, and faults them in again.
@@ -105,7 +105,7 @@ def product_flops(name, steps, width, train):
 
 def epoch_flops(name, dataset, split):
     train, test = ([dataset[key].steps for key in keys] for keys in (split.train, split.test))
-    if MODELS[name] == "steps":
+    if NETWORKS[name] == "steps":
         train = [128] * (sum(train) // 128) + [sum(train) % 128]
     work = [(steps, True) for steps in train] + [(steps, False) for steps in test]
     return sum(product_flops(name, steps, dataset.width, mode) for steps, mode in work)
@@ -158,7 +158,7 @@ def measure(name, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", nargs="?", help="an eccv16 file with user_scores")
-    parser.add_argument("--models", nargs="+", default=list(MODELS), choices=list(MODELS))
+    parser.add_argument("--models", nargs="+", default=list(NETWORKS), choices=list(NETWORKS))
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--epochs", type=int, default=3)

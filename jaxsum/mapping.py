@@ -38,26 +38,26 @@ def _without_collection() -> Iterator[None]:
 
 
 class Devices:
-    """The first `count` devices of each host, or all; but no more than `runs` can use."""
+    """The devices that share a group's runs."""
 
-    def __init__(self, count: int | None = None, runs: int | None = None) -> None:
+    def __init__(self, devices: list[jax.Device]) -> None:
+        self.all, self.mesh = devices, Mesh(np.array(devices), ("runs",))
+
+    @classmethod
+    def first(cls, count: int | None = None, runs: int | None = None) -> "Devices":
+        """The first `count` devices of each host, or all; but no more than `runs` can use."""
         local = jax.local_device_count()
         hosts.require_same((count, local), "the hosts differ in their devices, or in --devices")
         if count is not None and count > local:
             raise InputError(f"{count} devices were asked for, but JAX finds {local} on this host")
         if runs is not None:
             count = min(count or runs, -(-runs // hosts.count()))
-        self.all = [
-            device for host in range(hosts.count()) for device in jax.local_devices(host)[:count]
-        ]
-        self.mesh = Mesh(np.array(self.all), ("runs",))
+        return cls([d for host in range(hosts.count()) for d in jax.local_devices(host)[:count]])
 
     @classmethod
     def one(cls) -> "Devices":
         """This host's first device, for work that the other hosts take no part in."""
-        devices = cls.__new__(cls)
-        devices.all = jax.local_devices()[:1]
-        return devices
+        return cls(jax.local_devices()[:1])
 
     def __len__(self) -> int:
         return len(self.all)

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from jaxsum.errors import InputError
 
 PRECISIONS = ("auto", "float32", "bfloat16")
+MAX_CONCEPTS = 512
 QUERY_METHODS = ("uniform", "ranking", "submod", "quasi", "dpp", "seq-dpp", "sh-dpp", "best")
 
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from jaxsum.data.dataset import digest, numbers
 from jaxsum.errors import InputError, located
+from jaxsum.options import MAX_CONCEPTS
 from jaxsum.query.context import WINDOWS, context_features
 from jaxsum.text import words
 
 MAX_SHOTS = 100_000
-MAX_CONCEPTS = 512
 
 # Concept numbers, in increasing order.
 Query = tuple[int, ...]

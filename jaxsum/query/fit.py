@@ -106,7 +106,7 @@ def _fit_and_score(run: Run, held_out: Array, terms: Terms) -> Solved:
 
 @cache
 def _program(devices: int | None, each: int) -> Program:
-    return Program(_fit_and_score, (0, 0, None), Devices(devices), each)
+    return Program(_fit_and_score, (0, 0, None), Devices.first(devices), each)
 
 
 class Fitter:
@@ -125,7 +125,7 @@ class Fitter:
         width = tasks[0].source.features.shape[1]
         block = min(4096, _BLOCK_ENTRIES // width) if self.together else 128
         terms, self.counts = make_terms(layers, tasks, settings.segment, block)
-        self.count_of_devices, self.devices = devices, Devices(devices)
+        self.count_of_devices, self.devices = devices, Devices.first(devices)
         self.terms = self.devices.put(terms)
         self.grid = list(product(settings.penalties, range(settings.restarts)))
 

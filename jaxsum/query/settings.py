@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxsum.errors import InputError, located
-from jaxsum.options import QUERY_METHODS, choose, within
-from jaxsum.query.dataset import MAX_CONCEPTS, MAX_SHOTS, QueryDataset, Shots
+from jaxsum.options import MAX_CONCEPTS, QUERY_METHODS, choose, within
+from jaxsum.query.dataset import MAX_SHOTS, QueryDataset, Shots
 
 # The layers of each DPP model, from the top.
 LAYERS = {"sh-dpp": ("z", "y"), "seq-dpp": ("seq",), "dpp": ("dpp",)}

@@ -59,7 +59,7 @@ def audit(
     if devices is not None:
         from jaxsum.mapping import Devices
 
-        Devices(devices)  # refuses too many, before the folder is made
+        Devices.first(devices)  # refuses too many, before the folder is made
     out = None if out is None else Path(out)
     with folder.resumed(out, plan) as (records, writable):
         summary = run_audit(plan, records, writable, devices, progress) | {"out": out and str(out)}

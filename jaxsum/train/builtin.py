@@ -27,9 +27,10 @@ def model_for(settings: Settings) -> Scorer:
 def loss_for(settings: Settings) -> Callable:
     if settings.loss == "mse":
         return mean_squared_error
-    from jaxsum.models import quality
+    # Imported here, since other runs need not wait for `dpp`.
+    from jaxsum.models.quality import dpp_loss, logistic_loss
 
-    return getattr(quality, f"{settings.loss}_loss")
+    return {"dpp": dpp_loss, "logistic": logistic_loss}[settings.loss]
 
 
 def perturbation_for(given: str | perturb.Perturbation) -> perturb.Perturbation:

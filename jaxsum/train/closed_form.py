@@ -148,16 +148,13 @@ class ClosedForm:
             np.mean((candidates.outputs_of(viewer, seen(v), params).T - self.targets[v]) ** 2)
             for v in run.train
         ]
+
+        def held_out(video: int, solved: Arrays) -> np.ndarray:
+            own = {name: columns[:, [number]] for name, columns in solved.items()}
+            return self._scores([among[number]], seen(video), own)[0]
+
         validated = (
-            (
-                v,
-                self._scores([among[number]], seen(v), {k: w[:, [number]] for k, w in own.items()})[
-                    0
-                ],
-            )
-            for own, videos in tried
-            for v in videos
-            if run.select == "val"
+            (v, held_out(v, own)) for own, videos in tried for v in videos if run.select == "val"
         )
         values = np.mean(errors), self._mean_tau(validated), self._mean_tau(scores.items())
         curves = dict(zip(("loss", "val", "test"), np.array(values, float)[:, None], strict=True))

@@ -85,7 +85,7 @@ def make_trainer(
     rated = np.array([recipes.is_rated(v, recipes.recipe_for(v, settings.recipe)) for v in dataset])
     # Finished runs count too, so that a resumed run is grouped, and rounded, as an unbroken one.
     runs = sum(len(job.splits) for job in jobs)
-    chosen = Devices(devices, runs)
+    chosen = Devices.first(devices, runs)
     source = source_for(dataset, settings.recipe, chosen)
     return Trainer(
         Programs(learner, schedule, source, chosen, runs, mapping), rated, settings.epochs

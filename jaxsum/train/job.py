@@ -82,7 +82,7 @@ def checked_job(
     if name in options.CLOSED_FORM and (loss_name != "mse" or optimizer is not None):
         raise InputError(f"{name} is solved by least squares, and takes no other loss or optimizer")
     whole = loss_name not in ("mse", CUSTOM)
-    usual = "video" if whole else options.MODELS.get(name, "video")
+    usual = "video" if whole else options.NETWORKS.get(name, "video")
     batching = choose("batching", batching or usual, options.BATCH_SIZES)
     if whole and batching != "video":
         raise InputError(f"the {loss_name} loss needs whole videos, not batches of random steps")

@@ -8,7 +8,7 @@ from jaxsum.errors import InputError
 from jaxsum.options import choose
 
 # Each built-in model, with the batching that the paper gives it.
-MODELS = {"mlp": "steps", "vasnet": "steps", "vasnet-pe": "video", "pgl-sum": "video"}
+NETWORKS = {"mlp": "steps", "vasnet": "steps", "vasnet-pe": "video", "pgl-sum": "video"}
 # These are solved, not trained by epochs.
 CLOSED_FORM = ("ridge", "best")
 CLOSED_FORM_SETTINGS: dict[str, Any] = {
@@ -20,7 +20,7 @@ CLOSED_FORM_SETTINGS: dict[str, Any] = {
     "batch_size": 1,
     "epochs": 1,
 }
-MODEL_NAMES = (*MODELS, *CLOSED_FORM)
+MODEL_NAMES = (*NETWORKS, *CLOSED_FORM)
 LOSSES = ("mse", "dpp", "logistic")
 BATCH_SIZES = {"video": 1, "steps": 128}
 SHOT_PERTURBATIONS = ("intra-shot", "neighbour-shots", "any-shot")

@@ -1,4 +1,4 @@
-"""One run, as pure functions. `trainer` maps them over many runs."""
+"""One run, as pure functions. `programs` maps them over many runs."""
 
 import inspect
 from collections.abc import Callable

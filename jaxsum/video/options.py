@@ -12,7 +12,6 @@ from jaxsum.errors import InputError
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
 PRECISIONS = (*options.PRECISIONS, "int8")
 _EXTRA = ("av", "huggingface_hub", "PIL", "tokenizers")
-_MAX_CONCEPTS = 512
 _NUMBER = r"((?:\d+(?:\.\d*)?|\.\d+)(?:e-?\d+)?)"
 # Each form of a time has three groups: hours, minutes and seconds.
 _CLOCK = r"(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)"
@@ -69,8 +68,8 @@ def parse_concepts(concepts: str | Sequence[str] | None) -> tuple[str, ...]:
         if not any(map(str.isalnum, name)):
             raise InputError(f"concept {name!r} has no letter or digit")
         found.setdefault(name.casefold(), name)
-    if len(found) > _MAX_CONCEPTS:
-        raise InputError(f"{len(found):,} concepts are over the limit of {_MAX_CONCEPTS:,}")
+    if len(found) > options.MAX_CONCEPTS:
+        raise InputError(f"{len(found):,} concepts are over the limit of {options.MAX_CONCEPTS}")
     return tuple(found.values())
 
 

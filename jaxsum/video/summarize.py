@@ -13,7 +13,7 @@ from jaxsum.video.concepts import MATCH, concept_scores, embed_concepts
 from jaxsum.video.encoders import Encoder, open_encoder
 from jaxsum.video.options import DEFAULT_ENCODER, parse_concepts, parse_length, require_video_extra
 from jaxsum.video.summary import Segment, Summary
-from jaxsum.video.trained import ImportanceRun, QueryRun, open_run
+from jaxsum.video.trained import ImportanceScorer, QuerySummarizer, open_run
 
 if TYPE_CHECKING:
     from jaxsum.video.features import Progress
@@ -51,7 +51,7 @@ def summarize(
     Reader(path).close()  # A bad file should not cost a download.
     run = None if model is None else open_run(model, concepts)
     names, columns = concepts, list(range(len(concepts)))
-    if isinstance(run, QueryRun):
+    if isinstance(run, QuerySummarizer):
         names, columns = run.concepts, run.columns
     encoder = open_encoder(encoder, precision, text=bool(names))
     notes = run.check(encoder) if run else []
@@ -62,7 +62,7 @@ def summarize(
     pieces = cut_pieces(video, shots, budget)
     curves, scores = {}, np.zeros((len(pieces), 0))
     importance = learned = None
-    if isinstance(run, ImportanceRun):
+    if isinstance(run, ImportanceScorer):
         curves["importance"] = run.scores(features)
         importance = pieces.means(curves["importance"])
 
@@ -75,7 +75,7 @@ def summarize(
             steps, scores = concept_scores(encoder, features, texts, pieces.first)
             curves |= {f"“{name}”": steps[:, n] for name, n in zip(concepts, columns, strict=True)}
         matched = [n for n in columns if (scores[:, n] >= MATCH).any()]
-        if isinstance(run, QueryRun):
+        if isinstance(run, QuerySummarizer):
             ids = np.repeat(np.arange(len(pieces)), pieces.steps(len(features)))
             learned = run.kernels(features, ids, scores, matched)
         scores = scores[:, matched]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from jaxsum.video.select import Learned
 
 
-class ImportanceRun:
+class ImportanceScorer:
     def __init__(self, folder: PathLike) -> None:
         from jaxsum.train.folder import load_run
         from jaxsum.train.settings import CUSTOM
@@ -50,7 +50,7 @@ class ImportanceRun:
         return np.asarray(scores)
 
 
-class QueryRun:
+class QuerySummarizer:
     def __init__(self, folder: PathLike, query: Sequence[str]) -> None:
         self.folder, self.run = folder, load_query_run(folder)
         self.concepts = self.run.concepts
@@ -79,8 +79,8 @@ class QueryRun:
         return Learned(layers[0], layers[1], model.segment)
 
 
-def open_run(folder: PathLike, query: Sequence[str]) -> ImportanceRun | QueryRun:
+def open_run(folder: PathLike, query: Sequence[str]) -> ImportanceScorer | QuerySummarizer:
     if not Path(folder).is_dir():
         raise InputError(f"{folder}: no such folder")
 
-    return QueryRun(folder, query) if is_query_run(folder) else ImportanceRun(folder)
+    return QuerySummarizer(folder, query) if is_query_run(folder) else ImportanceScorer(folder)

@@ -41,7 +41,7 @@ class Arms:
         self.plan, dataset, seed = plan, plan.dataset, plan.settings.seed
         self.runs = runs_for(plan.splits, dataset, seed)
         self.plain = Schedule(np.array([v.steps for v in dataset]), passes=_PASSES)
-        self.devices = Devices(devices, len(self.runs))
+        self.devices = Devices.first(devices, len(self.runs))
         self.source = Resident(dataset, plan.settings.recipe, self.devices, model_inputs(dataset))
         self.held_out = {order: draw_rows(dataset, order, seed, 0) for order in plan.orders}
         self._compiled: dict[bool, Trainer] = {}

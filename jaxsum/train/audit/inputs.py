@@ -10,14 +10,14 @@ _BANDWIDTH = 0.25
 _ROUNDING = 1e-3
 
 
-def standardised(features: np.ndarray) -> np.ndarray:
+def unit_variance(features: np.ndarray) -> np.ndarray:
     """Centre a video's features, and scale them all by one factor to a mean square of 1."""
     centred = features - features.mean(axis=0, dtype=float)
     return (centred / (np.sqrt(np.mean(centred**2)) or 1)).astype(np.float32)
 
 
 def look_alikes(x: np.ndarray) -> np.ndarray:
-    """Return, for each step of standardised `x`, a mean of the steps that look most like it.
+    """Return, for each step of `x` at unit variance, a mean of the steps that look most like it.
 
     Neighbours in time are mostly noisy views of one scene. An ordered model could gain just by
     averaging them, so the shuffled one is handed the same scene's steps, found by their looks.
@@ -42,7 +42,7 @@ def model_inputs(dataset: Dataset) -> np.ndarray:
     rows = np.empty((sum(video.steps for video in dataset), 2 * dataset.width), np.float16)
     first = 0
     for video in dataset:
-        x = standardised(np.asarray(video.features))
+        x = unit_variance(np.asarray(video.features))
         rows[first : first + len(x)] = np.hstack([x, look_alikes(x)])
         first += len(x)
     return rows
