@@ -30,7 +30,7 @@ def loss_for(settings: Settings) -> Callable:
     # Imported here, since other runs need not wait for `dpp`.
     from jaxsum.models.quality import dpp_loss, logistic_loss
 
-    return {"dpp": dpp_loss, "logistic": logistic_loss}[settings.loss]
+    return dpp_loss if settings.loss == "dpp" else logistic_loss
 
 
 def perturbation_for(given: str | perturb.Perturbation) -> perturb.Perturbation:
