@@ -145,8 +145,8 @@ class Learner:
 
         state, loss = lax.fori_loop(0, block.used, advance, (state, jnp.zeros((), jnp.float32)))
         # The last update can spoil the weights after a finite loss.
-        finite = [jnp.isfinite(x).all() for x in jax.tree.leaves(state.variables["params"])]
-        return state, jnp.where(jnp.stack(finite).all(), loss, jnp.nan)
+        total = sum(x.sum(dtype=jnp.float32) for x in jax.tree.leaves(state.variables["params"]))
+        return state, jnp.where(jnp.isfinite(total), loss, jnp.nan)
 
 
 def score(
