@@ -16,6 +16,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
+from jaxsum.errors import InputError
+from jaxsum.masks import real_steps
+
 Steps = Int[Array, "*batch steps"]
 Mask = Bool[Array, "*batch steps"] | None
 Probability = float | Array
@@ -44,15 +47,21 @@ def _shot_groups(noise: Array, step: Array, shot: Array, size: int) -> tuple[Arr
     return shot // size, noise[shot]
 
 
-@partial(jax.jit, static_argnums=(0, 1))
 def _permute(
-    rule: _Rule, size: int, key: Array, shot_ids: Array, where: Mask, probability: Probability
+    rule: _Rule, size: int, key: Array, shot_ids: Steps, where: Mask, probability: Probability
 ) -> Array:
     if size < 1:
-        raise ValueError(f"size must be at least 1, not {size}")
-    where = jnp.broadcast_to(True if where is None else where, shot_ids.shape)
+        raise InputError(f"size must be at least 1, not {size}")
+    shot_ids = jnp.asarray(shot_ids)
+    return _by_rule(rule, size, key, shot_ids, real_steps(where, shot_ids.shape), probability)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _by_rule(
+    rule: _Rule, size: int, key: Array, shot_ids: Array, where: Array, probability: Probability
+) -> Array:
     if shot_ids.ndim > 1:
-        each = jax.vmap(lambda *args: _permute(rule, size, *args, probability))
+        each = jax.vmap(lambda *args: _by_rule(rule, size, *args, probability))
         return each(jax.random.split(key, len(shot_ids)), shot_ids, where)
 
     step = jnp.arange(len(shot_ids))
@@ -71,7 +80,7 @@ def flip(
     key: Array, shot_ids: Steps, *, where: Mask = None, probability: Probability = 1.0
 ) -> Steps:
     """Reverse the video."""
-    return _permute(_reversed, 1, key, jnp.asarray(shot_ids), where, probability)
+    return _permute(_reversed, 1, key, shot_ids, where, probability)
 
 
 def fixed_segments(
@@ -83,14 +92,14 @@ def fixed_segments(
     size: int = 24,
 ) -> Steps:
     """Shuffle blocks of `size` steps; the last block may be shorter."""
-    return _permute(_blocks, size, key, jnp.asarray(shot_ids), where, probability)
+    return _permute(_blocks, size, key, shot_ids, where, probability)
 
 
 def intra_shot(
     key: Array, shot_ids: Steps, *, where: Mask = None, probability: Probability = 1.0
 ) -> Steps:
     """Shuffle the steps within each shot."""
-    return _permute(_within_shots, 1, key, jnp.asarray(shot_ids), where, probability)
+    return _permute(_within_shots, 1, key, shot_ids, where, probability)
 
 
 def neighbour_shots(
@@ -102,7 +111,7 @@ def neighbour_shots(
     size: int = 3,
 ) -> Steps:
     """Shuffle whole shots within consecutive groups of `size` shots."""
-    return _permute(_shot_groups, size, key, jnp.asarray(shot_ids), where, probability)
+    return _permute(_shot_groups, size, key, shot_ids, where, probability)
 
 
 def any_shot(

@@ -42,11 +42,11 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure any method's scores, beside chance and human agreement."""
-    from jaxsum.data.eccv16 import as_dataset
+    from jaxsum.data.eccv16 import loaded
     from jaxsum.report import tables
 
     recipe = choose("recipe", recipe, RECIPES)
-    given, dataset = jaxsum.data.read_scores(scores), as_dataset(load(data))
+    given, dataset = jaxsum.data.read_scores(scores), loaded(load(data))
     with located(scores):
         summary = jaxsum.evaluate(given, dataset, recipe)
     show(as_json, summary, tables.evaluation(summary))

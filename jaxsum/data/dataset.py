@@ -75,6 +75,7 @@ class Video:
         self._features: np.ndarray | Callable[[], np.ndarray] | None
         self._dropped: np.ndarray | None
         self._shape: tuple[int, ...] | None
+        self.key = str(self.key)
         self.check()
 
     def check(self) -> None:
@@ -310,6 +311,9 @@ class Dataset:
     def __iter__(self) -> Iterator[Video]:
         return iter(self.videos)
 
+    def __contains__(self, video: object) -> bool:
+        return video in (self.index if isinstance(video, str) else self.videos)
+
     def __getitem__(self, key: str) -> Video:
         return self.videos[self.index[key]]
 
@@ -349,5 +353,5 @@ class Dataset:
 
 
 def _file_and_group(key: str) -> tuple[str, str]:
-    *folders, group = key.strip().lower().replace("\\", "/").split("/")
+    *folders, group = str(key).strip().lower().replace("\\", "/").split("/")
     return folders[-1].removesuffix(".h5").removesuffix(".hdf5") if folders else "", group

@@ -51,11 +51,17 @@ def load_dataset(*paths: PathLike) -> Dataset:
     return Dataset(videos, name, next(iter(encoders), None), any(part.synthetic for part in parts))
 
 
-def as_dataset(given: DatasetLike) -> Dataset:
+def loaded(given: DatasetLike) -> Dataset:
     if isinstance(given, Dataset):
-        given.check()
         return given
     return load_dataset(*given) if isinstance(given, list | tuple) else load_dataset(given)
+
+
+def as_dataset(given: DatasetLike) -> Dataset:
+    """Like `loaded`, but check a dataset in memory again, since it may have been edited."""
+    if isinstance(given, Dataset):
+        given.check()
+    return loaded(given)
 
 
 def name_and_path(given: PathLike) -> tuple[str, Path]:
@@ -181,10 +187,11 @@ def as_text(value: object) -> str:
     return "".join(p.decode(errors="replace") if isinstance(p, bytes) else str(p) for p in parts)
 
 
-def save_dataset(dataset: Dataset, path: PathLike) -> None:
+def save_dataset(dataset: DatasetLike, path: PathLike) -> None:
     """Write a new file that `load_dataset` and other eccv16 readers accept."""
     if Path(path).exists():
         raise InputError(f"{path}: already exists")
+    dataset = as_dataset(dataset)
     notes: dict[str, object] = {"format": FORMAT, "synthetic": dataset.synthetic}
     notes |= {"encoder": dataset.encoder} if dataset.encoder else {}
     videos = [partial(write_video, video=video) for video in dataset]

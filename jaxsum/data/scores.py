@@ -1,5 +1,6 @@
 """Predicted scores, as `predict` writes them and `evaluate` reads them."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -41,6 +42,7 @@ def read_scores(path: PathLike) -> Scores:
     )
 
 
-def write_scores(scores: Scores, path: PathLike) -> None:
+def write_scores(scores: Scores | Mapping[str, ArrayLike], path: PathLike) -> None:
     check_new(Path(path))
+    scores = scores if isinstance(scores, Scores) else Scores(dict(scores))
     write_json(path, asdict(scores), indent=None)

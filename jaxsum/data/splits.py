@@ -8,6 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from jaxsum.data.dataset import Dataset
+from jaxsum.data.eccv16 import DatasetLike, loaded
 from jaxsum.data.files import PathLike, read_document
 from jaxsum.errors import InputError, located
 
@@ -63,8 +64,9 @@ class Split:
         )
 
 
-def k_fold(dataset: Dataset, folds: int = 5, repeats: int = 3, seed: int = 0) -> list[Split]:
+def k_fold(dataset: DatasetLike, folds: int = 5, repeats: int = 3, seed: int = 0) -> list[Split]:
     """Return `repeats` shuffled partitions, each of which tests every video once."""
+    dataset = loaded(dataset)
     if not 2 <= folds <= len(dataset):
         raise InputError(f"{dataset.name}: cannot cut {len(dataset)} videos into {folds} folds")
     keys = np.array(list(dataset.index))
@@ -77,9 +79,9 @@ def k_fold(dataset: Dataset, folds: int = 5, repeats: int = 3, seed: int = 0) ->
     return splits
 
 
-def read_splits(path: PathLike, dataset: Dataset, repeat: int = 0) -> list[Split]:
+def read_splits(path: PathLike, dataset: DatasetLike, repeat: int = 0) -> list[Split]:
     """Read a JSON or YAML split, or a list of them: `train_keys`, `test_keys`, maybe `val_keys`."""
-    entries = split_entries(path)
+    entries, dataset = split_entries(path), loaded(dataset)
     with located(path):
         return [split_from(entry, dataset, repeat, fold) for fold, entry in enumerate(entries)]
 

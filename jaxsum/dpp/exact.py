@@ -17,6 +17,7 @@ from jaxsum.dpp.kernels import (
     size_of,
 )
 from jaxsum.dpp.marginals import condition
+from jaxsum.errors import InputError
 from jaxsum.layout import first_max
 
 MAX_ITEMS = 24
@@ -34,7 +35,7 @@ def exact_map(L: Kernel, *, given: Mask = None, where: Mask = None) -> Bool[Arra
     L = prepare(L, where)
     n = size_of(L)
     if n > MAX_ITEMS:
-        raise ValueError(f"exact_map takes at most {MAX_ITEMS} items, not {n}; use greedy_map")
+        raise InputError(f"exact_map takes at most {MAX_ITEMS} items, not {n}; use greedy_map")
     diagonal, vectors = diagonal_of(L), []
     noise = diagonal * round_off(diagonal.dtype, n)
     if (left := rank_left(L, as_mask(given, n, False, "given") & (diagonal > 0))) is not None:

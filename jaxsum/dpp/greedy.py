@@ -27,6 +27,7 @@ from jaxsum.dpp.kernels import (
     size_of,
     with_slack,
 )
+from jaxsum.errors import InputError
 from jaxsum.layout import first_max, row_major
 
 _BLOCK = 32
@@ -52,9 +53,9 @@ def greedy_map(
     [0, 2, -1]
     """
     if (costs is None) != (budget is None):
-        raise ValueError("costs and budget go together")
+        raise InputError("costs and budget go together")
     if window is not None and window < 1:
-        raise ValueError(f"window must be at least 1, not {window}")
+        raise InputError(f"window must be at least 1, not {window}")
     return _greedy_map(L, where, costs, budget, as_count(k), window)
 
 

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from jaxsum.errors import InputError
+
 # GPUs round float32 products to TF32 by default, which is too coarse for determinants.
 matmul = partial(jnp.matmul, precision="highest")
 
@@ -67,27 +69,27 @@ def as_mask(mask: Any, n: int, default: bool, name: str) -> Array:
         return jnp.full(n, default)
     mask = jnp.asarray(mask)
     if mask.shape[-1:] != (n,):
-        raise ValueError(f"{name} must be a mask over {n} items, not of shape {mask.shape}")
+        raise InputError(f"{name} must be a mask over {n} items, not of shape {mask.shape}")
     return mask.astype(bool)
 
 
 def has_jitter(jitter: Any) -> bool:
     """Tell a jitter that is known to be 0, which allows cheaper algebra, from all others."""
     if jitter is not None and jnp.ndim(jitter):
-        raise ValueError("jitter must be one number; use vmap for several")
+        raise InputError("jitter must be one number; use vmap for several")
     return jitter is not None and not (isinstance(jitter, int | float) and jitter == 0)
 
 
 def as_count(k: Any) -> Any:
     if k is not None and operator.index(k) < 0:
-        raise ValueError(f"k must not be negative, but is {k}")
+        raise InputError(f"k must not be negative, but is {k}")
     return None if k is None else int(k)
 
 
 def prepare_low_rank(kernel: LowRank, where: Mask = None, jitter: Any = 0) -> LowRank:
     features, diagonal = as_float(kernel.features), kernel.diagonal
     if features.ndim < 2 or 0 in features.shape[-2:]:
-        raise ValueError(f"features must have shape [..., n, rank], not {features.shape}")
+        raise InputError(f"features must have shape [..., n, rank], not {features.shape}")
     n = features.shape[-2]
     if diagonal is not None or has_jitter(jitter):
         diagonal = (0 if diagonal is None else jnp.asarray(diagonal)) + jnp.full(
@@ -107,10 +109,10 @@ def prepare(kernel: Kernel, where: Mask = None, jitter: Any = 0) -> Kernel:
         return prepare_low_rank(kernel, where, jitter)
     if (dtype := getattr(kernel, "dtype", None)) in (jnp.float16, jnp.bfloat16):
         # Rounded so coarsely, it is no longer semidefinite, and the error would pass for rank.
-        raise ValueError(f"a dense kernel cannot be {dtype}; form it in float32, or use LowRank")
+        raise InputError(f"a dense kernel cannot be {dtype}; form it in float32, or use LowRank")
     kernel = as_float(kernel)
     if kernel.ndim < 2 or kernel.shape[-1] != kernel.shape[-2] or not kernel.shape[-1]:
-        raise ValueError(f"a dense kernel must have shape [..., n, n], not {kernel.shape}")
+        raise InputError(f"a dense kernel must have shape [..., n, n], not {kernel.shape}")
     if has_jitter(jitter):
         kernel = add_diagonal(kernel, jnp.full(kernel.shape[-1], jitter, kernel.dtype))
     if where is None:

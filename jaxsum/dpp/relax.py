@@ -22,6 +22,7 @@ from jaxsum.dpp.kernels import (
 )
 from jaxsum.dpp.likelihood import log_prob_of_draws
 from jaxsum.dpp.sampling import sample
+from jaxsum.errors import InputError
 
 
 def softmax_extension(
@@ -71,7 +72,7 @@ def relaxed_subset(
     [1.0, 0.0, 1.0]
     """
     if jnp.shape(temperature)[-1:] not in ((), (1,)):
-        raise ValueError("the temperature must be one number, or have shape [..., 1]")
+        raise InputError("the temperature must be one number, or have shape [..., 1]")
     temperature = jnp.maximum(temperature, 1e-12)  # so that annealing may end at 0
     logits = as_float(logits)
     real = as_mask(where, logits.shape[-1], True, "where") & (logits != -jnp.inf)
@@ -133,13 +134,13 @@ def expected_reward(
     parameters get their gradient too. The baseline is by default the mean of the other draws.
     """
     if draws < (2 if baseline is None else 1):
-        raise ValueError("the default baseline needs at least 2 draws, and a given one 1")
+        raise InputError("the default baseline needs at least 2 draws, and a given one 1")
     L = prepare(L, where, jitter)
     masks = sample(key, lax.stop_gradient(L), k, draws=draws)
     logs = log_prob_of_draws(L, masks, as_count(k))
     rewards = jax.vmap(reward)(masks).astype(logs.dtype)
     if rewards.shape != logs.shape:
-        raise ValueError(f"reward must have shape {logs.shape[1:]}, not {rewards.shape[1:]}")
+        raise InputError(f"reward must have shape {logs.shape[1:]}, not {rewards.shape[1:]}")
     if baseline is None:
         baseline = (rewards.sum(axis=0) - rewards) / (draws - 1)
     # Exactly 0, with the derivatives of the probability ratio.

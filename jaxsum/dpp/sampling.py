@@ -23,6 +23,7 @@ from jaxsum.dpp.greedy import factorize
 from jaxsum.dpp.kernels import Kernel, LowRank, Mask, as_count, matmul, prepare, round_off, scale
 from jaxsum.dpp.marginals import marginal_kernel
 from jaxsum.dpp.sizes import tilt
+from jaxsum.errors import InputError
 
 _PROPOSALS = 4
 # A sample larger than the working space has a chance below this, far under float32's resolution.
@@ -124,7 +125,7 @@ def sample(
     if not isinstance(L, Decomposition):
         L = decompose(L, k, where=where)
     elif where is not None or k not in (None, L.k):
-        raise ValueError("give k and where to decompose, not with its result")
+        raise InputError("give k and where to decompose, not with its result")
     return _sample(key, L, draws)
 
 

@@ -12,6 +12,7 @@ from jaxsum.dpp.batching import map_kernels
 from jaxsum.dpp.exact import best_subset, rank_left, subset_logdets
 from jaxsum.dpp.kernels import Kernel, LowRank, Mask, as_dense, as_mask, prepare, size_of
 from jaxsum.dpp.marginals import condition
+from jaxsum.errors import InputError
 
 MAX_SEGMENT = 20
 
@@ -25,7 +26,7 @@ def as_layers(layers: Layers) -> list[Kernel]:
 
 def check_segment(segment: int) -> None:
     if not 1 <= segment <= MAX_SEGMENT:
-        raise ValueError(f"a segment must hold 1 to {MAX_SEGMENT} items, not {segment}")
+        raise InputError(f"a segment must hold 1 to {MAX_SEGMENT} items, not {segment}")
 
 
 def map_chains(
@@ -45,7 +46,7 @@ def map_chains(
     check_segment(segment)
     layers = [prepare(L, where) for L in layers]
     if len(sizes := {size_of(L) for L in layers}) != 1:
-        raise ValueError(f"the layers must cover the same items, but have sizes {sorted(sizes)}")
+        raise InputError(f"the layers must cover the same items, but have sizes {sorted(sizes)}")
     (n,) = sizes
     real = as_mask(where, n, True, "where")
 

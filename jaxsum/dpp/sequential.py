@@ -42,6 +42,7 @@ from jaxsum.dpp.segments import (
     subset_log_probs,
     window,
 )
+from jaxsum.errors import InputError
 
 Picks = Bool[Array, "*batch layers n"]
 
@@ -66,7 +67,7 @@ def sequence_log_prob(
     """
     layers, picks = as_layers(layers), jnp.asarray(picks)
     if picks.shape[-2:-1] != (len(layers),):
-        raise ValueError(f"picks must have shape [..., {len(layers)}, n], not {picks.shape}")
+        raise InputError(f"picks must have shape [..., {len(layers)}, n], not {picks.shape}")
     return _log_prob(layers, picks, segment, markov, given, where)
 
 
@@ -111,9 +112,9 @@ def sequence_map(
     ([[True, False, False]], [[True, True, False]])
     """
     if beam < 1:
-        raise ValueError(f"beam must be at least 1, not {beam}")
+        raise InputError(f"beam must be at least 1, not {beam}")
     if costs is not None and budget is None:
-        raise ValueError("costs need a budget")
+        raise InputError("costs need a budget")
     return _map(as_layers(layers), segment, markov, given, where, beam, budget, costs)
 
 
@@ -238,10 +239,10 @@ def sequence_step(
     """
     segment, layers = state.picks.shape[1], as_layers(layers)
     if not all(isinstance(L, LowRank) and size_of(L) <= segment for L in layers):
-        raise ValueError(f"each layer must be a LowRank kernel of at most {segment} items")
+        raise InputError(f"each layer must be a LowRank kernel of at most {segment} items")
     shapes = [jnp.shape(L.features) for L in layers]  # type: ignore[union-attr]
     if shapes != (wanted := [(size_of(layers[0]), L.features.shape[1]) for L in state.layers]):
-        raise ValueError(f"the layers' features must have shapes {wanted}, not {shapes}")
+        raise InputError(f"the layers' features must have shapes {wanted}, not {shapes}")
     n, taken, kept, picks = size_of(layers[0]), jnp.zeros(segment, bool), [], []
     for old, L, last in zip(state.layers, layers, state.picks & markov, strict=True):
         features, diagonal = prepare_low_rank(L, where, jnp.zeros(()))  # type: ignore[arg-type]

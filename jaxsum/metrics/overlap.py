@@ -5,6 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxsum.errors import InputError
+from jaxsum.selections import checked_mask
+
 
 class Match(NamedTuple):
     precision: float
@@ -18,6 +21,14 @@ class Match(NamedTuple):
         )
 
 
+def _masks(summary: ArrayLike, other: ArrayLike, name: str) -> tuple[np.ndarray, np.ndarray]:
+    ours, theirs = checked_mask("summary", summary), checked_mask(name, other)
+    shapes = ours.shape, theirs.shape
+    if ours.shape[-1:] != theirs.shape[-1:] or any(s[-1:] == (1,) and max(s) > 1 for s in shapes):
+        raise InputError(f"the masks must have the same items on their last axes, not {shapes}")
+    return ours, theirs
+
+
 def f_score(
     summary: ArrayLike, reference: ArrayLike, *, where: ArrayLike | None = None
 ) -> np.ndarray:
@@ -26,9 +37,10 @@ def f_score(
     >>> f_score([1, 1, 0, 0], [[1, 0, 1, 0], [1, 1, 0, 0]])
     array([0.5, 1. ])
     """
-    ours, theirs = np.asarray(summary, bool), np.asarray(reference, bool)
     if where is not None:
-        ours, theirs = ours & np.asarray(where, bool), theirs & np.asarray(where, bool)
+        real = checked_mask("where", where)
+        summary, reference = np.where(real, summary, False), np.where(real, reference, False)
+    ours, theirs = _masks(summary, reference, "reference")
     return 2 * (ours & theirs).sum(axis=-1) / np.maximum(ours.sum(axis=-1) + theirs.sum(axis=-1), 1)
 
 
@@ -48,9 +60,11 @@ def tag_match(summary: ArrayLike, reference: ArrayLike) -> Match:
     """
     from scipy.optimize import linear_sum_assignment
 
-    ours, theirs = np.asarray(summary, bool), np.asarray(reference, bool)
+    ours, theirs = checked_mask("summary", summary), checked_mask("reference", reference)
     if not ours.any() or not theirs.any():
         return Match(0.0, 0.0, 0.0)
+    if ours.ndim != 2 or ours.shape[1:] != theirs.shape[1:]:
+        raise InputError(f"tags must be [shots, concepts], not {ours.shape} and {theirs.shape}")
     # 1 - IoU is a metric, so equal shots can be paired at once. That spares long summaries
     # most of the cubic matching.
     both = np.concatenate([ours, theirs])
@@ -71,7 +85,7 @@ def hitting_recall(summary: ArrayLike, relevant: ArrayLike) -> np.ndarray:
     >>> float(hitting_recall([1, 1, 0, 0], [0, 1, 1, 0]))
     0.5
     """
-    ours, theirs = np.asarray(summary, bool), np.asarray(relevant, bool)
+    ours, theirs = _masks(summary, relevant, "relevant")
     count = theirs.sum(axis=-1)
     return (ours & theirs).sum(axis=-1) / np.where(count > 0, count, np.nan)
 
@@ -86,4 +100,6 @@ def levenshtein_similarity(permutation: ArrayLike, *, where: ArrayLike | None = 
 
     moved = np.asarray(permutation)
     real = np.arange(len(moved)) if where is None else np.flatnonzero(where)
+    if moved.ndim != 1 or not np.array_equal(np.sort(moved[real]), real):
+        raise InputError("expected one permutation, which holds each step's number from 0 once")
     return 100 * Levenshtein.normalized_similarity(real.tolist(), moved[real].tolist())

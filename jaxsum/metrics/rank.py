@@ -15,6 +15,7 @@ from jaxtyping import Array, Float
 from numpy.typing import ArrayLike
 
 from jaxsum.arrays import padded_size
+from jaxsum.errors import InputError
 
 # Up to this length, comparing all pairs beats sorting, and compiles in a fraction of the time.
 _ALL_PAIRS = 2048
@@ -51,7 +52,7 @@ def _dispatch(
     a, b = (x if isinstance(x, jax.Array) else _narrowed(np.asarray(x)) for x in (a, b))
     size = a.shape[-1]
     if size != b.shape[-1]:
-        raise ValueError(f"cannot correlate {size} values with {b.shape[-1]}")
+        raise InputError(f"cannot correlate {size} values with {b.shape[-1]}")
     mask = xp.asarray(True if where is None else where, bool) & xp.ones(size, bool)
     if on_host and size > _ALL_PAIRS:
         # On a CPU, XLA sorts about ten times as slowly.

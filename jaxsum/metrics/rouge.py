@@ -9,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxsum.errors import InputError
 from jaxsum.metrics.overlap import Match
+from jaxsum.selections import checked_shots
 from jaxsum.text import words
 
 GAP = 4
@@ -31,7 +33,7 @@ class Sentences(NamedTuple):
 
     def text(self, shots: ArrayLike) -> np.ndarray:
         """Return the words of these shots, one sentence after another."""
-        rows = self.table[np.asarray(shots, int)]
+        rows = self.table[checked_shots(shots, len(self.table))]
         return rows[rows > 0]
 
 
@@ -46,6 +48,13 @@ def _grams(text: np.ndarray, base: int, gap: int) -> np.ndarray:
     return np.concatenate(parts, axis=-1)
 
 
+def _word_numbers(text: ArrayLike) -> np.ndarray:
+    text = np.asarray(text)
+    if text.ndim != 1 or (text.size and (text.dtype.kind not in "iu" or text.min() < 1)):
+        raise InputError("expected two strings, or two texts from Sentences.text(shots)")
+    return text.astype(np.int64, copy=False)
+
+
 def rouge_su(summary: str | ArrayLike, reference: str | ArrayLike, *, gap: int = GAP) -> Match:
     """Return ROUGE-SU's precision, recall and F, as `ROUGE-1.5.5.pl -2 4 -u` gives them.
 
@@ -57,7 +66,7 @@ def rouge_su(summary: str | ArrayLike, reference: str | ArrayLike, *, gap: int =
     if isinstance(summary, str) and isinstance(reference, str):
         both = Sentences.of([summary, reference])
         summary, reference = both.text([0]), both.text([1])
-    texts = np.asarray(summary, np.int64), np.asarray(reference, np.int64)
+    texts = _word_numbers(summary), _word_numbers(reference)
     base = 1 + int(max(text.max(initial=0) for text in texts))
     ours, theirs = (_grams(text, base, gap) for text in texts)
     if not len(ours) or not len(theirs):
@@ -81,6 +90,8 @@ def oracle_summary(
     """
     from scipy.sparse import coo_array
 
+    if not isinstance(sentences, Sentences):
+        raise InputError("pass the shots' sentences as Sentences.of(sentences)")
     # Words that no summary uses can never match, so one number serves for them all.
     texts = [sentences.text(np.sort(shots)) for shots in summaries]
     used = np.unique(np.concatenate([[0], *texts]))

@@ -6,6 +6,8 @@ from jaxtyping import Array, Bool, Float
 
 from jaxsum import dpp
 from jaxsum.dpp.kernels import as_float
+from jaxsum.errors import InputError
+from jaxsum.masks import real_steps
 from jaxsum.models.layers import unit_rows
 
 SUMMARY_PERCENT = 15
@@ -27,7 +29,7 @@ def quality_kernel(
     rest times I. At 0, each step is chosen on its own, with its score as the probability.
     Below 1, subsets with steps that look the same stay possible, as people's summaries are.
     """
-    where, features = _mask(where, scores), as_float(features)
+    where, features = _mask(where, scores, features[:, 0]), as_float(features)
     # Taking away one real row leaves a still video at exactly 0, not at noise to be scaled up.
     x = jnp.where(where[:, None], features - features[where.argmax()], 0)
     x = unit_rows(jnp.where(where[:, None], x - x.sum(axis=0) / jnp.maximum(where.sum(), 1), 0))
@@ -46,7 +48,7 @@ def dpp_loss(
     diversity: float = 0.5,
 ) -> Float[Array, ""]:
     """Return -log P(the top 15% of steps by label) under `quality_kernel`, over the steps."""
-    where = _mask(where, scores)
+    where = _mask(where, scores, labels)
     kernel = quality_kernel(scores, features, where=where, diversity=diversity)
     likelihood = dpp.log_prob(kernel, top_steps(labels, where), where=where)
     return -likelihood / jnp.maximum(where.sum(), 1)
@@ -59,7 +61,7 @@ def logistic_loss(
     where: Bool[Array, " steps"] | None = None,
 ) -> Float[Array, ""]:
     """Return `dpp_loss` at diversity 0, which needs no determinant."""
-    where = _mask(where, scores)
+    where = _mask(where, scores, labels)
     chances = _chances(scores, where)
     each = jnp.log(jnp.where(top_steps(labels, where), chances, 1 - chances))
     return -each.sum(where=where) / jnp.maximum(where.sum(), 1)
@@ -72,8 +74,11 @@ def top_steps(labels: Float[Array, " steps"], where: Bool[Array, " steps"]) -> A
     return where & (labels >= least) & (labels > jnp.where(where, labels, jnp.inf).min())
 
 
-def _mask(where: Array | None, scores: Array) -> Array:
-    return jnp.ones(len(scores), bool) if where is None else jnp.asarray(where)
+def _mask(where: Array | None, scores: Array, other: Array) -> Array:
+    if jnp.ndim(scores) != 1 or jnp.shape(scores) != jnp.shape(other):
+        shapes = f"{jnp.shape(scores)} and {jnp.shape(other)}"
+        raise InputError(f"expected one score, label and row of features a step, not {shapes}")
+    return real_steps(where, jnp.shape(scores))
 
 
 def _chances(scores: Array, where: Array) -> Array:

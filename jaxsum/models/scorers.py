@@ -1,9 +1,13 @@
 """The importance scorers of the temporal perturbations paper: MLP, VASNet and PGL-SUM."""
 
+from typing import get_args
+
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float
 
+from jaxsum.errors import InputError
+from jaxsum.masks import real_steps
 from jaxsum.models.attention import Attention
 from jaxsum.models.dropout import dropout, dropout_key
 from jaxsum.models.layers import Head, Init, Norm, unit_rows
@@ -40,7 +44,10 @@ class Scorer(nn.Module):
     ) -> Float[Array, "*batch steps"]:
         features = jnp.asarray(features, jnp.float32)
         shape = features.shape[:-1]
-        where = jnp.ones(shape, bool) if where is None else jnp.broadcast_to(where, shape)
+        where = real_steps(where, shape)
+        for name, choices in ("scheme", get_args(Init)), ("precision", get_args(Precision)):
+            if (value := getattr(self, name)) not in choices:
+                raise InputError(f"{name} must be one of {choices}, not {value!r}")
         score = Scorer._score_masked
         for _ in shape[:-1]:
             score = nn.vmap(
@@ -93,6 +100,8 @@ class PGLSum(Scorer):
     @nn.nowrap
     def score(self, x: Array, length: Array, train: bool) -> Array:
         steps, width = x.shape
+        if self.hidden % 16:
+            raise InputError(f"hidden must be a multiple of 16, not {self.hidden}")
 
         def block(heads: int, inner: int, name: str) -> Attention:
             return Attention(

@@ -19,7 +19,8 @@ def shot_means(values: np.ndarray, shot_ids: ArrayLike) -> np.ndarray:
 def context_features(features: ArrayLike, shot_ids: ArrayLike | None = None) -> np.ndarray:
     """Return l, `[shots, 6]`: frames' mean correlation with their neighbours in each of `WINDOWS`.
 
-    It is averaged for each shot and scaled to length 1. Without `shot_ids`, each row is a shot.
+    It is averaged for each shot and scaled to length 1. `shot_ids` count from 0; without them,
+    each row is a shot.
     """
     x = np.asarray(features, np.float32)
     x = unit_rows(x - x.mean(axis=1, keepdims=True))

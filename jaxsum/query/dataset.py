@@ -12,6 +12,7 @@ from jaxsum.data.dataset import digest, numbers
 from jaxsum.errors import InputError, located
 from jaxsum.options import MAX_CONCEPTS
 from jaxsum.query.context import WINDOWS, context_features
+from jaxsum.selections import checked_shots
 from jaxsum.text import words
 
 MAX_SHOTS = 100_000
@@ -72,12 +73,12 @@ class Shots:
     """One video. Only `scores` are needed to summarize it; the rest serve training and metrics.
 
     Attributes:
-      scores: `[shots, concepts]`, detectors' scores from 0 to 1.
+      scores: `[shots, concepts]`, detectors' scores from 0 to 1, in the lexicon's order.
       context: `[shots, 6]`, from `context_features`; by default those of the scores.
       tags: `[shots, concepts]`, True where the shot really shows the concept.
       sentences: what happens in each shot.
       summaries: users' general summaries, as lists of shots counted from 0.
-      references: a summary for each query.
+      references: a summary for each query, which is a tuple of concept numbers.
     """
 
     key: str
@@ -114,19 +115,14 @@ class Shots:
                 self.context = context_features(self.scores)
             if self.context is not None and (width := self.context.shape[1]) != len(WINDOWS):
                 raise InputError(f"its context is {width} wide, not {len(WINDOWS)}")
-            self.summaries = [self._indices(shots) for shots in self.summaries]
-            self.references = {
-                tuple(sorted(set(query))): self._indices(shots)
-                for query, shots in self.references.items()
-            }
+            self.summaries = [self._sorted(shots) for shots in self.summaries]
+            asked = {tuple(sorted(set(q))): self._sorted(x) for q, x in self.references.items()}
+            if len(asked) < len(self.references):
+                raise InputError("has two references for one query")
+            self.references = asked
 
-    def _indices(self, shots: np.ndarray) -> np.ndarray:
-        shots = np.asarray(shots)
-        if shots.size and shots.dtype.kind not in "iu":
-            raise InputError("a summary must list whole shot numbers")
-        if len(outside := shots[(shots < 0) | (shots >= len(self))]):
-            raise InputError(f"a summary has shot {outside[0]}, outside 0 to {len(self) - 1}")
-        return np.unique(shots).astype(int)
+    def _sorted(self, shots: np.ndarray) -> np.ndarray:
+        return np.unique(checked_shots(shots, len(self)))
 
     def __repr__(self) -> str:
         return f"Shots({self.key!r}, {len(self)} shots)"

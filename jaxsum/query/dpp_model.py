@@ -43,6 +43,7 @@ class Stream(NamedTuple):
     weights: Array
     jitters: Array
     last: dpp.SequenceState
+    ended: bool = False
 
 
 class DppModel(Model):
@@ -115,6 +116,8 @@ class DppModel(Model):
         check_width(shots, self.concepts)
         if len(shots) > self.segment:
             raise InputError(f"a step takes at most {self.segment} shots, not {len(shots)}")
-        features = shot_features(shots)
+        if state.ended:
+            raise InputError(f"only the last step may take fewer than {self.segment} shots")
+        features, ended = shot_features(shots), len(shots) < self.segment
         last, picks = _advance(state.last, features, *state[:2], markov=self.markov)
-        return state._replace(last=last), Summary.of(np.asarray(picks))
+        return state._replace(last=last, ended=ended), Summary.of(np.asarray(picks))

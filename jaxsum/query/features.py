@@ -47,7 +47,10 @@ def simulate_detectors(dataset: QueryDataset, strength: float = 1.5, seed: int =
         rng = np.random.default_rng([seed, zlib.crc32(video.key.encode())])
         logits = strength * (video.shows - 0.5) + rng.standard_normal(video.shows.shape)
         scores = (1 / (1 + np.exp(-logits))).astype(np.float32)
-        return replace(video, scores=scores, context=None)
+        # Beside scores, a context may have been made from them, and would leak them.
+        return replace(
+            video, scores=scores, context=video.context if video.scores is None else None
+        )
 
     videos = [simulate(video) for video in dataset.videos]
     return replace(dataset, videos=videos, encoder="simulated detectors", simulated=True)

@@ -1,6 +1,7 @@
 """`train_query`, which checks its input before it loads JAX."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,11 @@ def _checked(
     given: QueryDataset | PathLike, options: dict[str, Any]
 ) -> tuple[QueryDataset, Settings]:
     settings = Settings(**options)
-    dataset = given if isinstance(given, QueryDataset) else load_dataset(given)
+    if isinstance(given, QueryDataset):
+        # Made anew, since that checks videos that were edited.
+        dataset = replace(given, videos=[replace(video) for video in given.videos])
+    else:
+        dataset = load_dataset(given)
     with located(dataset.name):
         settings.fit_to(dataset)
     if dataset.videos[0].scores is None:

@@ -5,6 +5,9 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float
 
+from jaxsum.errors import InputError
+from jaxsum.masks import real_steps
+
 
 def mean_squared_error(
     scores: Float[Array, "*batch steps"],
@@ -13,7 +16,9 @@ def mean_squared_error(
     where: Bool[Array, "*batch steps"] | None = None,
 ) -> Float[Array, " *batch"]:
     """Return the mean of (score - label)² over the real steps, or 0 if there are none."""
-    where = jnp.ones(scores.shape, bool) if where is None else where
+    if jnp.shape(scores)[-1:] != jnp.shape(labels)[-1:]:
+        raise InputError(f"scores have shape {jnp.shape(scores)}, but labels {jnp.shape(labels)}")
+    where = real_steps(where, jnp.broadcast_shapes(jnp.shape(scores), jnp.shape(labels)))
     errors = jnp.where(where, scores - labels, 0)
     return (errors * errors).sum(axis=-1) / jnp.maximum(where.sum(axis=-1), 1)
 

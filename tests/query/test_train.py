@@ -67,6 +67,8 @@ def test_inference_matches_numpy_and_the_stream(run, tiny):
         )
         streamed.append([first + shots for shots in own])
     np.testing.assert_equal([np.concatenate(x) for x in zip(*streamed, strict=True)], list(summary))
+    with pytest.raises(InputError, match="only the last step may take fewer than 4"):
+        model.step(state, video.scores[:4], video.context[:4])
 
 
 def test_the_beam_is_at_least_as_probable(run, tiny):
