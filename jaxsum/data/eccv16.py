@@ -1,5 +1,6 @@
 """HDF5 files in the layout of Zhang et al. (ECCV 2016): one group for each video."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -135,6 +136,7 @@ def _read(path: Path, prefix: str, room: int) -> Dataset:
     steps = size = 0
     with reading(path), ExitStack() as closing:
         file = closing.enter_context(h5py.File(path, "r"))
+        stamp = _stamp(file)
         for video, place in filter(
             None, (read_video(prefix + k, g) for k, g in video_groups(file))
         ):
@@ -145,7 +147,7 @@ def _read(path: Path, prefix: str, room: int) -> Dataset:
                 raise InputError(f"holds more than the limit of {MAX_TOTAL_STEPS:,} steps")
             while held and size > room:
                 video, place = held.pop()
-                video.leave_on_disk(partial(_features, file, path, place))
+                video.leave_on_disk(partial(_features, file, stamp, path, place))
         encoder = as_text(file.attrs["encoder"]) if "encoder" in file.attrs else None
         synthetic = is_synthetic(file)
         if size > max(room, 0):
@@ -154,9 +156,20 @@ def _read(path: Path, prefix: str, room: int) -> Dataset:
     return Dataset(videos, str(path), encoder, synthetic)
 
 
-def _features(file: h5py.File, path: Path, place: str) -> np.ndarray:
+def _stamp(file: h5py.File) -> tuple[int, int]:
+    """Ask of the open file itself, since its path may be given to another."""
+    status = os.fstat(file.id.get_vfd_handle())
+    return status.st_size, status.st_mtime_ns
+
+
+def _features(file: h5py.File, stamp: tuple[int, int], path: Path, place: str) -> np.ndarray:
     with reading(path):
-        return file[place][()]
+        try:
+            return file[place][()]
+        finally:
+            # HDF5 would read another file's bytes as features, and a file cut short as zeros.
+            if _stamp(file) != stamp:
+                raise InputError("was changed while in use; restore it, and run the command again")
 
 
 def arrays_in(group: h5py.Group) -> dict[str, h5py.Dataset]:

@@ -1,3 +1,5 @@
+import os
+
 import h5py
 import numpy as np
 import pytest
@@ -175,3 +177,16 @@ def test_a_mix_up_of_files_says_what_to_give(small, tmp_path):
         small.match(keys)
     with pytest.raises(InputError, match=r"files as ovp=FILE.h5$"):
         load_dataset(path, f"b={path}").match(keys)
+
+
+@pytest.mark.parametrize("kept", [0, None])
+def test_features_on_disk_outlast_a_move_but_not_a_change(small, tmp_path, monkeypatch, kept):
+    monkeypatch.setattr("jaxsum.data.eccv16.MAX_HELD_BYTES", 0)
+    save_dataset(small, path := tmp_path / "a.h5")
+    os.utime(path, (0, 0))
+    video = load_dataset(path)["video_9"]
+    moved = path.rename(tmp_path / "b.h5")
+    np.testing.assert_array_equal(video.features, small["video_9"].features)
+    moved.write_bytes(moved.read_bytes()[:kept][::-1])
+    with pytest.raises(InputError, match=r"a\.h5: was changed while in use"):
+        np.asarray(video.features)
