@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxsum.dpp.kernels import Kernel, LowRank
+from jaxsum.dpp.kernels import Kernel, LowRank, refuse_half_precision
 from jaxsum.errors import InputError
 
 
@@ -27,8 +27,10 @@ def check_kernel(
         )
     if np.iscomplexobj(matrix):
         raise InputError("the kernel is complex")
+    refuse_half_precision(L)
+    limits = np.finfo(np.result_type(matrix, np.float32))
     if tolerance is None:
-        tolerance = 100 * float(np.finfo(np.result_type(matrix, np.float32)).eps)
+        tolerance = 100 * float(limits.eps)
     real = np.ones(matrix.shape[-2], bool) if where is None else np.asarray(where, bool)
     matrix = np.where(real[..., None] & (low_rank or real[..., None, :]), matrix.astype(float), 0)
     _refuse(~np.isfinite(matrix), matrix, "is not finite: entry {} is {:g}")
@@ -44,14 +46,14 @@ def check_kernel(
     # Unscaled, one item of high quality would hide any fault among the others.
     sizes = np.diagonal(matrix, axis1=-2, axis2=-1)
     sizes = np.where(sizes > 0, sizes, abs(matrix).max(axis=(-2, -1))[..., None])
-    roots = np.sqrt(np.where(sizes > 0, sizes, 1))
+    roots = np.sqrt(np.maximum(sizes, limits.tiny / limits.eps))  # below that, entries underflow
     scales = roots[..., None] * roots[..., None, :]
     _refuse(
         gap > tolerance * scales, gap, "is not symmetric: entry {} differs from its mirror by {:g}"
     )
     values = np.linalg.eigvalsh(matrix / scales)
     negative = values < -tolerance * abs(values).max(axis=-1, keepdims=True)
-    _refuse(negative, values, "is not positive semidefinite: eigenvalue {} is {:g}")
+    _refuse(negative, values, "is not positive semidefinite: scaled eigenvalue {} is {:g}")
 
 
 def _refuse(bad: np.ndarray, values: np.ndarray, cause: str) -> None:

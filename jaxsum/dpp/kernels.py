@@ -103,13 +103,17 @@ def prepare_low_rank(kernel: LowRank, where: Mask = None, jitter: Any = 0) -> Lo
     return LowRank(features, diagonal)
 
 
+def refuse_half_precision(dense: Any) -> None:
+    """Rounded so coarsely, a kernel is no longer semidefinite, and the error passes for rank."""
+    if (dtype := getattr(dense, "dtype", None)) in (jnp.float16, jnp.bfloat16):
+        raise InputError(f"a dense kernel cannot be {dtype}; form it in float32, or use LowRank")
+
+
 def prepare(kernel: Kernel, where: Mask = None, jitter: Any = 0) -> Kernel:
     """Return L + jitter·I as floats, with zeros for padding, so that it is never chosen."""
     if isinstance(kernel, LowRank):
         return prepare_low_rank(kernel, where, jitter)
-    if (dtype := getattr(kernel, "dtype", None)) in (jnp.float16, jnp.bfloat16):
-        # Rounded so coarsely, it is no longer semidefinite, and the error would pass for rank.
-        raise InputError(f"a dense kernel cannot be {dtype}; form it in float32, or use LowRank")
+    refuse_half_precision(kernel)
     kernel = as_float(kernel)
     if kernel.ndim < 2 or kernel.shape[-1] != kernel.shape[-2] or not kernel.shape[-1]:
         raise InputError(f"a dense kernel must have shape [..., n, n], not {kernel.shape}")
