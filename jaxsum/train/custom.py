@@ -2,7 +2,9 @@
 
 import inspect
 import logging
+import math
 from collections.abc import Callable
+from contextlib import suppress
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +12,9 @@ import numpy as np
 from flax import linen as nn
 
 from jaxsum.errors import InputError
-from jaxsum.train.step import Learner, per_step, takes_features
+from jaxsum.train.step import PADDING_SIZE, Learner, takes_features
+
+_STEPS = 32
 
 
 def check(learner: Learner, width: int, *, named_model: bool) -> None:
@@ -22,10 +26,10 @@ def check(learner: Learner, width: int, *, named_model: bool) -> None:
     more = ["features"] * takes_features(learner.loss)
     _require_call(learner.loss, "the loss", ["scores", "labels"], ["where", *more])
     _require_call(model.__call__, type(model).__name__, ["features"], ["where", "train"])
-    if not named_model and _sees_padding(model, learner.buckets[0], width):
+    if not named_model and _sees_padding(model, width):
         logging.getLogger("jaxsum").warning(
             "%s lets padding change the scores of real steps, so they depend on the other videos' "
-            "lengths; mask attention, pooling and wide convolutions with `where`",
+            "lengths; mask attention, pooling and recurrence with `where`",
             type(model).__name__,
         )
 
@@ -38,21 +42,28 @@ def _require_call(function: Callable, name: str, positional: list[str], named: l
         raise InputError(f"{name} must take ({call}): {error}") from None
 
 
-def _sees_padding(model: nn.Module, steps: int, width: int) -> bool:
-    """Score one sequence with two paddings, and compare its first steps.
+def _sees_padding(model: nn.Module, width: int) -> bool:
+    """Score one sequence alone and padded. A convolution may differ near its end."""
+    rng, key = np.random.default_rng(0), jax.random.key(0)
+    x = rng.standard_normal((_STEPS, width), np.float32)
 
-    A narrow convolution reaches only the last ones, and takes the trainer's padding for its own.
-    """
-    x = np.random.default_rng(0).standard_normal((steps, width), np.float32)
-    where, key = jnp.arange(steps) < steps * 3 // 4, jax.random.key(0)
+    def moved(weights: jax.Array) -> jax.Array:
+        # A branch that starts at 0 would hide what it does once trained.
+        size = 0.3 / math.sqrt(math.prod(weights.shape[:-1]))
+        return weights + (size * rng.standard_normal(weights.shape)).astype(weights.dtype)
 
     @jax.jit
-    def first_scores(x: jax.Array) -> jax.Array:
-        scores, _ = model.init_with_output(key, x, where=where, train=False)
-        return per_step(model, scores, where)[: steps // 4]
+    def first_scores(*sequences: jax.Array) -> list[jax.Array]:
+        masks = [jnp.arange(len(own)) < _STEPS for own in sequences]
+        variables = dict(model.init(key, sequences[0], where=masks[0], train=False))
+        variables["params"] = jax.tree.map(moved, variables["params"])
+        return [
+            jnp.asarray(model.apply(variables, own, where=where, train=False))[: _STEPS - 4]
+            for own, where in zip(sequences, masks, strict=True)
+        ]
 
-    filled, empty = (
-        np.asarray(first_scores(np.where(where[:, None], x, x * size)), float)
-        for size in (np.float32(1), np.float32(1e-12))
-    )
-    return bool(abs(filled - empty).max(initial=0) > 1e-3 * abs(filled).max(initial=0))
+    # A module may take just one length. Any other fault shows when the trainer is traced.
+    with suppress(Exception):
+        alone, padded = np.array(first_scores(x, np.r_[x, x * PADDING_SIZE]), float)
+        return bool(abs(alone - padded).max() > 1e-2 * np.ptp(alone))
+    return False

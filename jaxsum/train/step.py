@@ -21,6 +21,8 @@ from jaxsum.train.schedule import Batch, Block
 from jaxsum.train.source import Table
 
 Variables = dict[str, Any]
+# Padding is a real row made tiny: zero to a convolution, yet safe to normalise.
+PADDING_SIZE = 1e-12
 
 
 class State(NamedTuple):
@@ -120,7 +122,7 @@ class Learner:
             )
             labels = jnp.where(where, table.labels[rows], 0)
             more = {"features": features} if takes_features(self.loss) else {}
-            loss = self.loss(per_step(self.model, scores, where), labels, where=where, **more)
+            loss = self.loss(_per_step(self.model, scores, where), labels, where=where, **more)
             if jnp.shape(loss) != ():
                 raise InputError(f"the loss must return one number, not shape {jnp.shape(loss)}")
             return jnp.asarray(loss, jnp.float32), dict(updated)
@@ -157,7 +159,7 @@ def score(
     def forward(steps: int, rows: Array, length: Array) -> tuple[Array, Array]:
         rows, where = rows[:steps], jnp.arange(steps) < length
         scores = model.apply(variables, _features(table, rows, where), where=where, train=False)
-        scores = per_step(model, scores, where).astype(jnp.float32)
+        scores = _per_step(model, scores, where).astype(jnp.float32)
         taus = kendall_tau(scores, table.references[:, rows], where=where)
         return jnp.pad(scores, (0, buckets[-1] - steps)), taus.astype(jnp.float32)
 
@@ -195,8 +197,7 @@ def _slot(block: Block, slot: Array) -> tuple[Batch, Array]:
 
 
 def _features(table: Table, rows: Array, where: Array) -> Array:
-    # Padding is a real row made tiny: zero to a convolution, yet safe to normalise.
-    shrink = jnp.where(where, 1, 1e-12).astype(jnp.float32)
+    shrink = jnp.where(where, 1, PADDING_SIZE).astype(jnp.float32)
     return table.features.at[rows].get(mode="promise_in_bounds") * shrink[:, None]
 
 
@@ -204,7 +205,7 @@ def takes_features(loss: Callable) -> bool:
     return "features" in inspect.signature(loss).parameters
 
 
-def per_step(model: nn.Module, scores: Any, where: Array) -> Array:
+def _per_step(model: nn.Module, scores: Any, where: Array) -> Array:
     shape = getattr(scores, "shape", None)
     if shape not in (where.shape, (*where.shape, 1)):
         raise InputError(

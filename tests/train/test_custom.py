@@ -130,7 +130,7 @@ def test_weights_spoilt_by_the_last_update_are_not_kept(small):
 def test_a_module_that_sees_padding_is_named(small, caplog, masked):
     def pooled(_, x, where, __):
         mean = x.mean(axis=0, where=where[:, None] if masked else None)
-        return nn.Conv(1, (3,))(x - mean)
+        return nn.Conv(1, (9,))(x + nn.Dense(8, kernel_init=nn.initializers.zeros)(mean))
 
     brief(Module(pooled), small)
     assert ("lets padding change" in caplog.text) != masked
