@@ -52,7 +52,7 @@ def _word_numbers(text: ArrayLike) -> np.ndarray:
     text = np.asarray(text)
     if text.ndim != 1 or (text.size and (text.dtype.kind not in "iu" or text.min() < 1)):
         raise InputError("expected two strings, or two texts from Sentences.text(shots)")
-    return text.astype(np.int64, copy=False)
+    return text
 
 
 def rouge_su(summary: str | ArrayLike, reference: str | ArrayLike, *, gap: int = GAP) -> Match:
@@ -68,7 +68,9 @@ def rouge_su(summary: str | ArrayLike, reference: str | ArrayLike, *, gap: int =
         summary, reference = both.text([0]), both.text([1])
     texts = _word_numbers(summary), _word_numbers(reference)
     base = 1 + int(max(text.max(initial=0) for text in texts))
-    ours, theirs = (_grams(text, base, gap) for text in texts)
+    # Sorting is most of the work, and goes faster on narrower numbers.
+    narrow = np.min_scalar_type(-2 * base * base)
+    ours, theirs = (_grams(text.astype(narrow), base, gap) for text in texts)
     if not len(ours) or not len(theirs):
         return Match(0.0, 0.0, 0.0)
     # After one sort, each gram's run holds our copies and then theirs, told by the lowest bit.
