@@ -45,7 +45,8 @@ def _require_call(function: Callable, name: str, positional: list[str], named: l
 def _sees_padding(model: nn.Module, width: int) -> bool:
     """Score one sequence alone and padded. A convolution may differ near its end."""
     rng, key = np.random.default_rng(0), jax.random.key(0)
-    x = rng.standard_normal((_STEPS, width), np.float32)
+    # Not centred, or a mean over the padding would differ little.
+    x = 1 + rng.standard_normal((_STEPS, width), np.float32)
 
     def moved(weights: jax.Array) -> jax.Array:
         # A branch that starts at 0 would hide what it does once trained.
