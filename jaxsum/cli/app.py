@@ -1,5 +1,7 @@
 """The entry point."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Iterator, Sequence
@@ -84,6 +86,8 @@ def _unwinding() -> Iterator[None]:
 
 @_unwinding()
 def main(words: Sequence[str] | None = None) -> None:
+    # Python would spend up to a second at exit collecting JAX's objects.
+    atexit.register(gc.freeze)
     # A file's name need not be valid Unicode.
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:

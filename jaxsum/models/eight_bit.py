@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int8
-from scipy.linalg import hadamard
 
 from jaxsum.layout import row_major
 from jaxsum.models.products import Precision, matmul
@@ -28,9 +28,15 @@ class Rows(NamedTuple):
     scales: Float[Array, "rows 1"]
 
 
+def _hadamard(size: int) -> np.ndarray:
+    """Sylvester's matrix, for a power of two. Importing SciPy's would delay every summary."""
+    index = np.arange(size)
+    return (-1.0) ** np.bitwise_count(index[:, None] & index)
+
+
 def _quantized(x: Float[Array, "rows width"], precision: Precision) -> Rows:
     block = math.gcd(x.shape[-1], _BLOCK)
-    signs = jnp.asarray(hadamard(block), jnp.float32)
+    signs = jnp.asarray(_hadamard(block), jnp.float32)
     turned = matmul(x.reshape(-1, block), signs, precision).reshape(x.shape)
     # Two reductions are faster than one over a stored `abs`.
     largest = jnp.maximum(turned.max(axis=-1, keepdims=True), -turned.min(axis=-1, keepdims=True))

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+import scipy.linalg
 import torch
 from PIL import Image
 from safetensors.torch import load_file, save_file
 from transformers import AutoModel, AutoProcessor, SiglipImageProcessorPil
 
 from jaxsum import InputError, machine
+from jaxsum.models import eight_bit
 from jaxsum.video.encoders import Siglip
 from jaxsum.video.options import DEFAULT_ENCODER
 from tests.video import tiny
@@ -40,6 +42,11 @@ def test_batches_keep_their_order_and_leave_each_other_alone(small_model):
     encoder, order = Siglip(str(small_model[0]), "float32"), np.arange(23) * 3 % 5
     found = encoder.embed_images(images(5)[n] for n in order)
     np.testing.assert_allclose(found, small_model[1].image_embeds[order], atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [1, 2, 16, 64])
+def test_int8_turns_channels_by_a_hadamard_matrix(size):
+    np.testing.assert_array_equal(eight_bit._hadamard(size), scipy.linalg.hadamard(size))
 
 
 def test_unchecked_weights_get_int8_only_on_request(small_model, monkeypatch):
