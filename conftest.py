@@ -1,5 +1,6 @@
 """Fixtures for the tests and the doctests."""
 
+import gc
 import os
 from importlib.metadata import version
 from pathlib import Path
@@ -10,7 +11,7 @@ from hypothesis import settings
 SHARED_DATA = Path(__file__).parent.parent / "shared" / "data"
 
 # Compiling is most of the tests' time. These cheapen the last stage, after XLA's own rewrites.
-_QUICK = "--xla_backend_optimization_level=1"
+_QUICK = "--xla_backend_optimization_level=0"
 if version("jaxlib").startswith("0.9."):
     _QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", _QUICK)
@@ -19,6 +20,12 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    """Spare the collector from scanning PyTorch's and JAX's modules again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -223,4 +223,4 @@ def test_bad_options_are_refused_before_anything_is_written(small, tmp_path, opt
 
 def test_the_mlp_learns_tvsum(real_data, tvsum):
     splits = real_data / "splits" / "temporalperturbsum_tvsum_can_1.json"
-    assert jaxsum.cross_validate("mlp", tvsum, splits=splits, epochs=2).kendall > 0.17
+    assert jaxsum.cross_validate("mlp", tvsum, splits=splits, epochs=1).kendall > 0.17
