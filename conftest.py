@@ -2,6 +2,7 @@
 
 import gc
 import os
+import re
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,10 +12,14 @@ from hypothesis import settings
 SHARED_DATA = Path(__file__).parent.parent / "shared" / "data"
 
 # Compiling is most of the tests' time. These cheapen the last stage, after XLA's own rewrites.
-_QUICK = "--xla_backend_optimization_level=0"
+_QUICK = "--xla_backend_optimization_level=1"
 if version("jaxlib").startswith("0.9."):
     _QUICK += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", _QUICK)
+_SMALL_PROGRAMS = re.compile(
+    r"tests/(dpp/(?!test_float32)|models/(?!test_siglip)|test_(perturb|mistakes)"
+    r"|train/test_(cross_validate|custom|scale))"
+)
 # Workers and their child processes share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
@@ -34,6 +39,15 @@ def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _unoptimized(request):
+    """Where many small programs each run once, skipping optimization saves a quarter."""
+    import jax
+
+    name = request.path.relative_to(request.config.rootpath).as_posix()
+    jax.config.update("jax_disable_most_optimizations", bool(_SMALL_PROGRAMS.match(name)))
 
 
 @pytest.fixture(scope="session")

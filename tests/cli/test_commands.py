@@ -59,7 +59,7 @@ def test_train_predict_evaluate_compare(jaxsum, tmp_path):
 
 def test_without_data_the_sample_is_learnt_into_a_new_folder(jaxsum):
     first, second = (
-        json.loads(jaxsum("train --model mlp --repeats 1 --json")[1]) for _ in range(2)
+        json.loads(jaxsum("train --model mlp --repeats 1 --epochs 8 --json")[1]) for _ in range(2)
     )
     assert first["kendall"] == second["kendall"] > 0.3
     assert (first["out"], second["out"]) == ("runs/sample-mlp-1", "runs/sample-mlp-2")

@@ -219,8 +219,3 @@ def test_bad_options_are_refused_before_anything_is_written(small, tmp_path, opt
             **{"model": "mlp", "dataset": small, "out": tmp_path / "run"} | options
         )
     assert not list(tmp_path.iterdir())
-
-
-def test_the_mlp_learns_tvsum(real_data, tvsum):
-    splits = real_data / "splits" / "temporalperturbsum_tvsum_can_1.json"
-    assert jaxsum.cross_validate("mlp", tvsum, splits=splits, epochs=1).kendall > 0.17

@@ -79,3 +79,8 @@ def test_the_optimizer_is_torchs_clip_and_adam(size):
         adam.step()
     for a, b in zip(params, theirs, strict=True):
         assert np.quantile(abs(a - b.detach().numpy()), 0.999) < 2e-6
+
+
+def test_the_mlp_learns_tvsum(real_data, tvsum):
+    splits = real_data / "splits" / "temporalperturbsum_tvsum_can_1.json"
+    assert jaxsum.cross_validate("mlp", tvsum, splits=splits, epochs=1).kendall > 0.17
