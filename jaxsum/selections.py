@@ -8,7 +8,8 @@ from jaxsum.errors import InputError
 
 def checked_mask(name: str, values: ArrayLike) -> np.ndarray:
     array = np.asarray(values)
-    if array.dtype != bool and (array.dtype.kind not in "iuf" or (array != (array > 0)).any()):
+    is_number = np.can_cast(array.dtype, float, "same_kind")
+    if array.dtype != bool and (not is_number or (array != (array > 0)).any()):
         raise InputError(
             f"{name} must be a mask of 0 and 1; for numbers, pass np.isin(np.arange(n), numbers)"
         )

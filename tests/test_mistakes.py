@@ -3,6 +3,7 @@
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -35,6 +36,11 @@ def test_masks_of_numbers_act_as_booleans(dtype):
         (lambda: metrics.f_score(SCORES, SCORES > 0.5), "must be a mask"),
         (lambda: metrics.f_score([1], [1, 0, 1]), "same items"),
         (lambda: metrics.f_score([[1], [0]], [[1], [0]]), "same items"),
+        (lambda: metrics.f_score([1, 0], [[1], [0]], where=[1, 1]), "same items"),
+        (lambda: metrics.kendall_tau([4, 1, 2], [1, 2, 3], where=np.arange(3)), "must be a mask"),
+        (lambda: perturb.flip(KEY, np.zeros(4, int), where=jnp.arange(4)), "must be a mask"),
+        (lambda: metrics.levenshtein_similarity([0, 2, 1], where=[1, 2]), "must be a mask"),
+        (lambda: metrics.levenshtein_similarity([0, 2, 1], where=[1]), "where has shape"),
         (lambda: metrics.tag_match([["car"]], [["dog"]]), "must be a mask"),
         (lambda: metrics.tag_match([1, 0], [0, 1]), "shots, concepts"),
         (lambda: metrics.rouge_su([1, 0, 0], [0, 1, 1]), "two strings"),
@@ -73,3 +79,10 @@ def test_simulated_detectors_keep_a_given_context():
     context = RNG.random((4, 6)).astype(np.float32)
     dataset = query.QueryDataset([query.Shots("v", None, context, np.eye(4))], list("abcd"))
     np.testing.assert_equal(query.simulate_detectors(dataset).videos[0].context, context)
+
+
+def test_unusual_but_clear_arguments_are_taken():
+    assert metrics.f_score(jnp.array([1, 0, 1], jnp.bfloat16), [1, 0, 1]) == 1
+    where = np.array([[1, 1, 0], [0, 0, 1]], bool)
+    errors = jaxsum.mean_squared_error(jnp.arange(3.0), 1.0, where=where)
+    np.testing.assert_array_equal(errors, [0.5, 1])

@@ -50,9 +50,10 @@ def rank_left(L: Kernel, given: Array) -> Array | None:
 
     Elimination cannot tell: after small pivots, its round-off passes for a gain.
     """
-    if not isinstance(L, LowRank) or L.diagonal is not None or L.features.shape[-1] >= size_of(L):
+    if not isinstance(L, LowRank) or L.features.shape[-1] >= size_of(L):
         return None
-    return jnp.maximum(L.features.shape[-1] - given.sum(axis=-1), 0)
+    added = 0 if L.diagonal is None else jnp.sum(L.diagonal > 0, axis=-1)
+    return jnp.maximum(L.features.shape[-1] + added - given.sum(axis=-1), 0)
 
 
 def best_subset(L: Array, noise: Array | None = None, most: Array | None = None) -> Array:

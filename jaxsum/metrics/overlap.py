@@ -21,12 +21,16 @@ class Match(NamedTuple):
         )
 
 
-def _masks(summary: ArrayLike, other: ArrayLike, name: str) -> tuple[np.ndarray, np.ndarray]:
-    ours, theirs = checked_mask("summary", summary), checked_mask(name, other)
-    shapes = ours.shape, theirs.shape
-    if ours.shape[-1:] != theirs.shape[-1:] or any(s[-1:] == (1,) and max(s) > 1 for s in shapes):
+def _masks(
+    summary: ArrayLike, other: ArrayLike, name: str, where: ArrayLike | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    shapes = np.shape(summary), np.shape(other)
+    if shapes[0][-1:] != shapes[1][-1:] or any(s[-1:] == (1,) and max(s) > 1 for s in shapes):
         raise InputError(f"the masks must have the same items on their last axes, not {shapes}")
-    return ours, theirs
+    if where is not None:
+        real = checked_mask("where", where)
+        summary, other = np.where(real, summary, False), np.where(real, other, False)
+    return checked_mask("summary", summary), checked_mask(name, other)
 
 
 def f_score(
@@ -37,10 +41,7 @@ def f_score(
     >>> f_score([1, 1, 0, 0], [[1, 0, 1, 0], [1, 1, 0, 0]])
     array([0.5, 1. ])
     """
-    if where is not None:
-        real = checked_mask("where", where)
-        summary, reference = np.where(real, summary, False), np.where(real, reference, False)
-    ours, theirs = _masks(summary, reference, "reference")
+    ours, theirs = _masks(summary, reference, "reference", where)
     return 2 * (ours & theirs).sum(axis=-1) / np.maximum(ours.sum(axis=-1) + theirs.sum(axis=-1), 1)
 
 
@@ -99,7 +100,10 @@ def levenshtein_similarity(permutation: ArrayLike, *, where: ArrayLike | None = 
     from rapidfuzz.distance import Levenshtein
 
     moved = np.asarray(permutation)
-    real = np.arange(len(moved)) if where is None else np.flatnonzero(where)
+    mask = np.ones(moved.shape, bool) if where is None else checked_mask("where", where)
+    if mask.shape != moved.shape:
+        raise InputError(f"where has shape {mask.shape}, but the permutation {moved.shape}")
+    real = np.flatnonzero(mask)
     if moved.ndim != 1 or not np.array_equal(np.sort(moved[real]), real):
         raise InputError("expected one permutation, which holds each step's number from 0 once")
     return 100 * Levenshtein.normalized_similarity(real.tolist(), moved[real].tolist())

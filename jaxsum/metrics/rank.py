@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 
 from jaxsum.arrays import padded_size
 from jaxsum.errors import InputError
+from jaxsum.masks import check_where
 
 # Up to this length, comparing all pairs beats sorting, and compiles in a fraction of the time.
 _ALL_PAIRS = 2048
@@ -53,6 +54,7 @@ def _dispatch(
     size = a.shape[-1]
     if size != b.shape[-1]:
         raise InputError(f"cannot correlate {size} values with {b.shape[-1]}")
+    check_where(where)
     mask = xp.asarray(True if where is None else where, bool) & xp.ones(size, bool)
     if on_host and size > _ALL_PAIRS:
         # On a CPU, XLA sorts about ten times as slowly.

@@ -16,9 +16,10 @@ def mean_squared_error(
     where: Bool[Array, "*batch steps"] | None = None,
 ) -> Float[Array, " *batch"]:
     """Return the mean of (score - label)² over the real steps, or 0 if there are none."""
-    if jnp.shape(scores)[-1:] != jnp.shape(labels)[-1:]:
+    if jnp.shape(labels)[-1:] not in ((), jnp.shape(scores)[-1:]):
         raise InputError(f"scores have shape {jnp.shape(scores)}, but labels {jnp.shape(labels)}")
-    where = real_steps(where, jnp.broadcast_shapes(jnp.shape(scores), jnp.shape(labels)))
+    masks = () if where is None else (*jnp.shape(where)[:-1], 1)
+    where = real_steps(where, jnp.broadcast_shapes(jnp.shape(scores), jnp.shape(labels), masks))
     errors = jnp.where(where, scores - labels, 0)
     return (errors * errors).sum(axis=-1) / jnp.maximum(where.sum(axis=-1), 1)
 

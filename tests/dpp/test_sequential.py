@@ -168,6 +168,9 @@ def test_no_scale_gives_more_items_than_the_rank():
     assert (dpp.sequence_map([L], budget=6).sum(axis=(1, 2)) == 4).all()
     assert (dpp.exact_map(huge, given=np.arange(10) < 1).sum(axis=1) == 3).all()
     assert dpp.sequence_sample(jax.random.key(0), [huge], segment=5).sum(axis=(1, 2)).max() == 4
+    for own in huge.features[:10]:
+        _, picks = dpp.sequence_step(dpp.sequence_init([4]), [dpp.LowRank(own)])
+        np.testing.assert_array_equal(picks, dpp.sequence_map([dpp.LowRank(own)]))
 
 
 def test_a_stream_names_kernels_of_the_wrong_shape():
