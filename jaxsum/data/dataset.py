@@ -111,6 +111,10 @@ class Video:
     def has(self, array: str) -> bool:
         return bool(self.width) if array == "features" else getattr(self, array) is not None
 
+    @property
+    def summary_is_empty(self) -> bool:
+        return self.user_summary is not None and not self.user_summary.any()
+
     def leave_on_disk(self, read: Callable[[], np.ndarray]) -> None:
         """Free the features. `read` must return them as they were given."""
         self.features_hash = self.features_hash  # worked out while they are at hand
@@ -167,6 +171,8 @@ class Video:
         if self.user_scores is not None:
             per_step = "user_scores" in counts or self.picks is None
             columns = np.arange(steps) if per_step else np.asarray(self.picks)
+            if not per_step:
+                check_coverage(columns, self.user_scores.shape[1])
             self.user_scores = self.user_scores.take(columns, axis=1, mode="clip")
 
     def _scores_are_per_frame(self) -> bool:
@@ -175,22 +181,27 @@ class Video:
         count = self.user_scores.shape[1]
         if abs(count - len(self.picks)) <= 1:
             return False
-        return count > self.picks[-1] if self.n_frames is None else abs(count - self.n_frames) <= 1
+        frames = next(iter(self._frame_counts().values()), None)
+        return count > self.picks[-1] if frames is None else abs(count - frames) <= 1
+
+    def _frame_counts(self) -> dict[str, int]:
+        counts = {}
+        if self.n_frames is not None:
+            counts["n_frames"] = self.n_frames
+        if self.user_summary is not None:
+            counts["user_summary"] = self.user_summary.shape[1]
+        if (shots := self.change_points) is not None:
+            if shots.shape[1] != 2:
+                raise InputError(f"'change_points' has shape {shots.shape}, not [shots, 2]")
+            counts["change_points"] = int(shots[-1, 1]) + 1
+        return counts
 
     def _align_frames(self) -> None:
         """Make shots and summaries cover the same frames, forgiving a difference of one."""
         shots, summary = self.change_points, self.user_summary
         if shots is None and summary is None:
             return
-        if shots is not None and shots.shape[1] != 2:
-            raise InputError(f"'change_points' has shape {shots.shape}, not [shots, 2]")
-        counts = {}
-        if self.n_frames is not None:
-            counts["n_frames"] = self.n_frames
-        if summary is not None:
-            counts["user_summary"] = summary.shape[1]
-        if shots is not None:
-            counts["change_points"] = int(shots[-1, 1]) + 1
+        counts = self._frame_counts()
         frames = self.n_frames = next(iter(counts.values()))
         if any(abs(count - frames) > 1 for count in counts.values()):
             found = ", ".join(f"'{name}' gives {count}" for name, count in counts.items())
@@ -204,10 +215,21 @@ class Video:
             self.picks = np.arange(self.steps)
         if self.picks[-1] > frames:
             raise InputError(f"'picks' reaches frame {self.picks[-1]} of {frames} frames")
+        check_coverage(self.picks, frames)
         if summary is not None:
             self.user_summary = np.pad(summary, [(0, 0), (0, 1)])[:, :frames]
         if shots is not None:
             self.change_points = _tiled(shots, frames)
+
+
+def check_coverage(picks: np.ndarray, frames: int) -> None:
+    """Refuse picks that stop far short of the end. A varying frame rate leaves some slack."""
+    gap = np.diff(picks).max() if len(picks) > 1 else frames
+    if frames - picks[-1] > max(4 * gap, frames / 4, 120):
+        raise InputError(
+            f"'picks' stops at frame {picks[-1]:,} of {frames:,}; "
+            "it should give each step's frame, through the whole video"
+        )
 
 
 def _tiled(shots: np.ndarray, frames: int) -> np.ndarray:

@@ -66,6 +66,8 @@ def as_dataset(given: DatasetLike) -> Dataset:
 
 
 def name_and_path(given: PathLike) -> tuple[str, Path]:
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"expected a Dataset or a file's path, not a {type(given).__name__}")
     path = Path(given)
     if not path.exists() and (named := re.fullmatch(r"([^=/\\]+)=(.+)", str(given))):
         return named[1], existing_file(named[2])
@@ -116,17 +118,33 @@ def read_video(key: str, group: h5py.Group) -> tuple[Video, str | None] | None:
     if not found and not key.rpartition("/")[2].lower().startswith("video"):
         return None
     # Taken for absent, 'user_scores' would change the recipe without a word.
-    for name in group:
-        if name.lower() in _ARRAYS and name.lower() not in found:
+    for name in map(as_text, group):
+        if name.lower().replace("gt_summary", "user_summary") in _ARRAYS - found.keys():
             raise InputError(f"{key}: '{name}' is not an array, or is a link to something missing")
     for name, array in found.items():
+        # HDF5 would read the missing part as zeros.
+        for source in virtual_files(array):
+            if not any((at / source).exists() for at in (Path(array.file.filename).parent, Path())):
+                raise InputError(f"{key}: '{name}' is partly in {source}, which is missing")
         if (array.size or 0) > MAX_ARRAY_ENTRIES:
             limit = f"over the limit of {MAX_ARRAY_ENTRIES:,} entries"
             raise InputError(f"{key}: '{name}' has shape {array.shape}, {limit}")
     stored = group.get("video_name")
-    title = as_text(stored[()]) if isinstance(stored, h5py.Dataset) and stored.size else None
+    title = _title(stored) if isinstance(stored, h5py.Dataset) and stored.size else None
     video = Video(key, name=title, **{name: array[()] for name, array in found.items()})
     return video, found["features"].name if "features" in found else None
+
+
+def virtual_files(array: h5py.Dataset) -> list[str]:
+    """Return the other files that a virtual array is made from."""
+    sources = array.virtual_sources() if array.is_virtual else []
+    return [source.file_name for source in sources if source.file_name != "."]
+
+
+def _title(stored: h5py.Dataset) -> str:
+    if stored.dtype == np.uint16 and stored.size > 1:  # MATLAB's text
+        return stored[()].tobytes().decode("utf-16-le", errors="replace")
+    return as_text(stored[()])
 
 
 def _read(path: Path, prefix: str, room: int) -> Dataset:
@@ -135,6 +153,8 @@ def _read(path: Path, prefix: str, room: int) -> Dataset:
     held: list[tuple[Video, str]] = []
     steps = size = 0
     with reading(path), ExitStack() as closing:
+        if not safe_hdf5.is_intact(path):
+            raise InputError(safe_hdf5.DAMAGED)
         file = closing.enter_context(h5py.File(path, "r"))
         stamp = _stamp(file)
         for video, place in filter(

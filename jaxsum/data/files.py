@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -38,7 +39,15 @@ def read_document(path: PathLike) -> Any:
         return (
             yaml.load(content, _Loader) if is_yaml else json.loads(content, object_pairs_hook=_once)
         )
-    except (ValueError, RecursionError, yaml.YAMLError) as error:
+    # PyYAML lets the last three through for a value that does not fit its tag.
+    except (
+        ValueError,
+        RecursionError,
+        yaml.YAMLError,
+        KeyError,
+        TypeError,
+        AttributeError,
+    ) as error:
         cause = " ".join(str(error).split())
         raise InputError(f"{path}: not valid {'YAML' if is_yaml else 'JSON'}: {cause}") from None
 
@@ -58,6 +67,12 @@ class _Loader(yaml.SafeLoader):
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict:
         _once([(str(key.value), None) for key, _ in node.value])
         return super().construct_mapping(node, deep)
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        # The key 010 names a video. As an octal number it would name video 8.
+        if kind is yaml.ScalarNode and re.fullmatch(r"0\d+", value):
+            return self.DEFAULT_SCALAR_TAG
+        return super().resolve(kind, value, implicit)
 
 
 def to_json(value: Any, indent: int | None = None) -> str:

@@ -10,11 +10,11 @@ import h5py
 import numpy as np
 
 from jaxsum.data import safe_hdf5
-from jaxsum.data.dataset import Video
-from jaxsum.data.eccv16 import load_dataset
+from jaxsum.data.dataset import Dataset, Video, check_coverage
+from jaxsum.data.eccv16 import load_dataset, virtual_files
 from jaxsum.data.files import PathLike, existing_file
 from jaxsum.data.label_tables import Annotation, video_key
-from jaxsum.data.labels import STRIDE, Labels, frame_values, label_arrays, read_labels
+from jaxsum.data.labels import STRIDE, Labels, frame_slack, frame_values, label_arrays, read_labels
 from jaxsum.data.outputs import check_new, creating
 from jaxsum.errors import InputError, located
 
@@ -47,16 +47,14 @@ def import_labels(
     Returns:
       `out`, the `unlabelled` videos, and for each of the other `videos` the `labels` it got, what
       it was `matched_by`, the `correlation` with its `gtscore`, and the arrays `added`.
-      Those in `constant` keep a `gtscore` that ranks nothing, such as a placeholder of zeros.
+      Those in `constant` keep a `gtscore` that ranks nothing, such as a placeholder of zeros,
+      and those in `empty` a `user_summary` that chooses no frame.
     """
     data, out = existing_file(data), Path(out)
     check_new(out)
     known = read_labels(*labels)
-    # The copy gets a new checksum, which would hide the damage.
-    if not safe_hdf5.is_intact(data):
-        raise InputError(f"{data}: {safe_hdf5.DAMAGED}")
     dataset = load_dataset(data)
-    order = _order(known, len(dataset))
+    order = _order(known, dataset)
     matches: dict[str, dict[str, Any]] = {}
     additions: dict[str, dict[str, Any]] = {}
     owners: dict[str, str] = {}
@@ -70,20 +68,23 @@ def import_labels(
                 alike = ", or its length and 'gtscore'" if _is_ranked(video.gtscore) else ""
                 raise InputError(
                     f"{video.key}: no labels in {known.path} have the name "
-                    f"{video.name or video.key}{alike}; --partial leaves such videos as they are"
+                    f"{video.name or video.key}{alike}; give it their name as 'video_name', "
+                    "or leave it as it is with --partial"
                 )
             name, how, fit = match
             if owners.setdefault(name, video.key) != video.key:
                 raise InputError(f"both {owners[name]} and {video.key} match the labels of {name}")
             if isinstance(file.get(video.key, getlink=True), h5py.ExternalLink):
                 raise InputError(f"{video.key}: is a link to another file; import into that one")
-            additions[video.key] = _lacking(video, fit)
+            additions[video.key] = _lacking(video, file[video.key], fit)
             matches[video.key] = {
                 "labels": fit.annotation.name or name,
                 "matched_by": how,
                 "correlation": fit.correlation,
                 "added": list(additions[video.key]),
             }
+        if out.parent.resolve() != data.parent.resolve():
+            _refuse_relative_links(file, [video.key for video in dataset])
         if not matches:
             raise InputError(f"no video has labels in {known.path}")
         if all(arrays.keys() <= {"video_name"} for arrays in additions.values()):
@@ -97,16 +98,41 @@ def import_labels(
         for key in matches
         if dataset[key].has("gtscore") and not _is_ranked(dataset[key].gtscore)
     ]
-    return {"out": str(out), "videos": matches, "unlabelled": unlabelled, "constant": constant}
+    empty = [
+        key
+        for key in matches
+        if dataset[key].summary_is_empty and "user_summary" not in additions[key]
+    ]
+    kept = {"unlabelled": unlabelled, "constant": constant, "empty": empty}
+    return {"out": str(out), "videos": matches} | kept
 
 
-def _order(labels: Labels, videos: int) -> list[str]:
-    """Return the labels' names, unless going by their order could be wrong and not show.
+def _refuse_relative_links(file: h5py.File, keys: list[str]) -> None:
+    for key in keys:
+        group = file[key]
+        for name in (key, *(f"{key}/{array}" for array in group)):
+            link, item = file.get(name, getlink=True), file.get(name)
+            targets = [link.filename] if isinstance(link, h5py.ExternalLink) else []
+            targets += virtual_files(item) if isinstance(item, h5py.Dataset) else []
+            if relative := [target for target in targets if not Path(target).is_absolute()]:
+                raise InputError(f"{name} links to {relative[0]}; put the copy in the same folder")
 
-    One file left out shifts all that follow, and ranges have no length to check.
+
+def _order(labels: Labels, dataset: Dataset) -> list[str]:
+    """Return the labels' names, with "" where going by their order could be wrong and not show.
+
+    One file left out shifts all that follow. Only lengths show that, and only if they differ.
     """
-    has_lengths = all(annotation.ranges is None for _, annotation in labels.videos.values())
-    return list(labels.videos) if has_lengths and len(labels.videos) >= videos else []
+    tables = [annotation.values for _, annotation in labels.videos.values()]
+    lengths = np.array([table.shape[1] for table in tables if table is not None])
+    # Labels that are named after some groups would be named after the others too.
+    is_named = any(labels.has(video.key) for video in dataset)
+    if is_named or len(lengths) < max(len(tables), len(dataset)):
+        return []
+    slack, ranked = 2 * np.array([*map(frame_slack, lengths)]), np.sort(lengths)
+    alike = ranked.searchsorted(lengths + slack, "right") - ranked.searchsorted(lengths - slack)
+    trusted = (alike == 1) | (np.mean(alike == 1) > 0.5)
+    return [name if own else "" for name, own in zip(labels.videos, trusted, strict=True)]
 
 
 def _match(
@@ -120,7 +146,7 @@ def _match(
     # DSNet's files count from video_0.
     place = int(number[1]) - ("video_0" not in group.file) if number else len(order)
     claims = [(video_key(name), "name") for name in (video.name, video.key) if name]
-    claims += [(name, "order") for name in order[place : place + 1]]
+    claims += [(name, "order") for name in order[place : place + 1] if name]
     for name, how in claims:
         if name in labels.videos:
             path, annotation = labels.videos[name]
@@ -174,6 +200,7 @@ def _timing(
     frames = frames or (count if last <= count <= last + 2 * stride else last + round(stride))
     if not last <= frames <= last + 2 * stride and video.picks is None:
         raise InputError(f"there are no 'picks' to place {video.steps} steps in {frames} frames")
+    check_coverage(picks, frames)
     if "frame_times" in group and "duration" in group:
         return picks, group["frame_times"][()], float(group["duration"][()])
     fps = np.ravel(group["fps"][()])[0] if "fps" in group else None
@@ -186,7 +213,7 @@ def _timing(
     return picks, np.arange(frames) / fps, frames / fps
 
 
-def _lacking(video: Video, fit: _Fit) -> dict[str, Any]:
+def _lacking(video: Video, group: h5py.Group, fit: _Fit) -> dict[str, Any]:
     # The shots serve only to make summaries, which is slow.
     shots = video.change_points if video.user_summary is None else None
     arrays: dict[str, Any] = label_arrays(fit.frames, fit.annotation.chosen, fit.picks, shots)
@@ -194,6 +221,9 @@ def _lacking(video: Video, fit: _Fit) -> dict[str, Any]:
         arrays["user_summary"] = arrays["user_summary"].astype(np.uint8)
     arrays |= {"picks": fit.picks}
     lacking = {name: array for name, array in arrays.items() if getattr(video, name) is None}
+    # A 'gt_summary' only stands in for the annotators' own.
+    if fit.annotation.chosen and "user_summary" not in map(str.lower, group):
+        lacking["user_summary"] = arrays["user_summary"]
     if video.name is None and fit.annotation.name:
         lacking["video_name"] = fit.annotation.name
     return lacking

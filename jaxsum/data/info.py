@@ -105,6 +105,7 @@ class _Survey:
             "'gtscore' is constant, and ranks no step above another": (
                 video.gtscore is not None and not np.ptp(video.gtscore)
             ),
+            "'user_summary' chooses no frame, so any F-score is 0": video.summary_is_empty,
             "every step has the same features": (
                 features is not None and video.steps > 1 and (features == features[0]).all()
             ),

@@ -132,6 +132,11 @@ def _painted(ranges: list[Range], times: np.ndarray, duration: float) -> np.ndar
     return scores
 
 
+def frame_slack(frames: int) -> int:
+    """Return by how many frames two decoders may differ on one video."""
+    return max(2, frames // 1000)
+
+
 def _per_frame(
     annotation: Annotation, times: np.ndarray, duration: float, picks: np.ndarray
 ) -> np.ndarray:
@@ -141,7 +146,7 @@ def _per_frame(
     # Each reading: how many values it expects, by how many it may be off, and each frame's value.
     readings = []
     if annotation.unit != "step":
-        readings.append((frames, max(2, frames // 1000), np.arange(frames)))
+        readings.append((frames, frame_slack(frames), np.arange(frames)))
     if annotation.unit != "frame":
         held = np.searchsorted(picks, np.arange(frames), "right") - 1
         readings.append((len(picks), 1, held))

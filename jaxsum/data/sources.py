@@ -1,5 +1,6 @@
 """The public files that datasets are built from, each pinned by commit and SHA-256."""
 
+import errno
 import logging
 import tomllib
 from collections import defaultdict
@@ -71,6 +72,8 @@ def download(
         try:
             store.fetch(address)
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+                raise InputError(f"{_cache()}: cannot write: {error.strerror}") from None
             raise InputError(
                 f"{url}: cannot download: {_cause(error)}. The same command goes on from here; "
                 "--mirror names another host"

@@ -97,6 +97,11 @@ def imported(summary: dict[str, Any]) -> Text:
             f"Videos that keep a constant gtscore, which train learns nothing from: "
             f"{len(summary['constant']):,}. To replace it, delete it and import again."
         )
+    if summary["empty"]:
+        lines.append(
+            f"Videos that keep a user_summary of zeros, which gives an F-score of 0: "
+            f"{len(summary['empty']):,}. To replace it, delete it and import again."
+        )
     lines += [f"Videos given {name}: {count:,}" for name, count in added.items()]
     return Text("\n".join([*lines, f"Saved in {summary['out']}"]))
 

@@ -53,7 +53,7 @@ def without(videos, *names):
         ("anno.tsv", (), "gtscore"),
         ("anno.tsv info.tsv", (), "order"),
         (".", (), "order"),
-        ("tvsum.mat", ("gtscore", "user_summary"), "order"),
+        ("tvsum.mat info.tsv", ("gtscore", "user_summary"), "order"),
         ("info.tsv anno.tsv", ("gtscore",), "order"),
         ("tvsum.mat", ("picks", "n_frames", "change_points", "user_summary"), "gtscore"),
     ],
@@ -87,7 +87,7 @@ def test_renumbered_videos_find_their_own_labels(jaxsum, write_h5, usual):
         (lambda v: v["video_1"].update(v["video_3"]), "tvsum.mat", "both video_1 and video_3"),
         (lambda v: v["video_1"].update(video_name="-Aa1"), "tvsum.mat", "450 frames.* 600 frames"),
         (lambda v: v["video_2"].update(gtscore=np.arange(30)), "tvsum.mat", "video_2: no labels"),
-        (lambda v: [own.pop("gtscore") for own in v.values()], "anno.tsv", "taken by order"),
+        (lambda v: [own.pop("gtscore") for own in v.values()], "tvsum.mat", "video_1: no labels"),
         (lambda v: v, "info.tsv", "holds no labels"),
         (lambda v: v, "tvsum.mat -o old.h5", "already exists"),
         (lambda v: v, "tvsum.mat -o info.tsv/new.h5", "info.tsv"),
@@ -201,8 +201,81 @@ def test_damage_is_told_from_an_edit(jaxsum, write_h5, tmp_path, usual):
     (tmp_path / "bad.h5").write_bytes(content)
     assert jaxsum("data info new.h5")[0] == 0 and "is damaged" in jaxsum("data info bad.h5")[1]
     assert "is damaged" in jaxsum("data import bad.h5 tvsum.mat -o again.h5")[2]
+    assert "is damaged" in jaxsum("train bad.h5 --model ridge")[2]
 
 
 def test_a_name_that_is_not_unicode_is_printed(jaxsum, write_h5, usual):
     write_h5("old.h5", usual)
     assert "Saved in caf?.h5" in jaxsum("data import old.h5 tvsum.mat -o caf\udce9.h5")[1]
+
+
+@pytest.mark.parametrize(
+    ("frames", "names"),
+    [([300] * 12, range(1, 13)), ([300, 450, 600], ["video_1", "video_2", "video_4"])],
+    ids=["equal lengths", "named after groups"],
+)
+def test_order_never_gives_another_videos_labels(write_h5, tmp_path, frames, names):
+    (folder := tmp_path / "labels").mkdir()
+    videos = {}
+    for number, (count, name) in enumerate(zip(frames, names, strict=True), 1):
+        videos[f"video_{number}"] = {"features": np.ones((count // 15, 2)), "n_frames": count}
+        summary = [(1 * (np.arange(count) < 15 * number)).tolist()]
+        (folder / f"{name}.json").write_text(json.dumps({"user_summary": summary}))
+    with pytest.raises(InputError, match=r"no labels .* 'video_name'"):
+        import_labels(write_h5("old.h5", videos), folder, out=tmp_path / "new.h5")
+
+
+def test_order_is_trusted_where_most_lengths_confirm_it(write_h5, tmp_path):
+    lengths = dict(zip("abcde", [300, 450, 300, 600, 750], strict=True))
+    (labels := tmp_path / "labels.json").write_text(
+        json.dumps({name: [1, 2] * (count // 2) for name, count in lengths.items()})
+    )
+    videos = {
+        f"video_{number}": {"features": np.ones((count // 15, 2)), "n_frames": count}
+        for number, count in enumerate(lengths.values(), 1)
+    }
+    found = import_labels(write_h5("old.h5", videos), labels, out=tmp_path / "new.h5")
+    assert [own["labels"] for own in found["videos"].values()] == list(lengths)
+    videos["video_1"] = videos["video_2"]
+    with pytest.raises(InputError, match="taken by order"):
+        import_labels(write_h5("other.h5", videos), labels, out=tmp_path / "not.h5")
+
+
+def test_the_real_order_is_trusted(real_data, tvsum, write_h5, tmp_path):
+    videos = {v.key: {"features": np.ones((v.steps, 1)), "picks": v.picks} for v in tvsum}
+    old, new = write_h5("old.h5", videos), tmp_path / "new.h5"
+    import_labels(old, real_data / "tvsum/ydata-tvsum50.mat", out=new)
+    assert [video.name for video in load_dataset(new)] == [video.name for video in tvsum]
+
+
+@pytest.mark.parametrize("absent", [(), ("change_points", "user_summary")])
+def test_step_numbers_are_not_taken_for_frames(write_h5, tmp_path, usual, absent):
+    arrays = without(usual, "gtscore", *absent)["video_1"]
+    arrays |= {"picks": arrays["picks"] // 15, "video_name": "zB_x"}
+    with pytest.raises(InputError, match="'picks' stops at frame 39 of 600"):
+        import_labels(write_h5("a.h5", {"v": arrays}), tmp_path / "tvsum.mat", out=tmp_path / "b")
+
+
+def test_annotators_summaries_join_a_single_one(write_h5, tmp_path, usual):
+    arrays = without(usual, "gtscore")["video_1"]
+    chosen = arrays.pop("user_summary")
+    (labels := tmp_path / "v.json").write_text(json.dumps({"user_summary": (1 * chosen).tolist()}))
+    old = write_h5("old.h5", {"v": arrays | {"gt_summary": chosen[0]}})
+    import_labels(old, labels, out=tmp_path / "new.h5")
+    np.testing.assert_array_equal(load_dataset(tmp_path / "new.h5")["v"].user_summary, chosen)
+
+
+def test_a_placeholder_summary_is_pointed_out(jaxsum, write_h5, usual):
+    usual["video_2"]["user_summary"][:] = False
+    write_h5("old.h5", usual)
+    assert "F-score of 0: 1." in jaxsum("data import old.h5 tvsum.mat -o new.h5")[1]
+    assert "chooses no frame" in jaxsum("data info old.h5")[1]
+
+
+def test_a_copy_stays_beside_the_files_it_links_to(jaxsum, write_h5, tmp_path, usual):
+    write_h5("features.h5", usual)
+    with h5py.File(write_h5("old.h5", without(usual, "features")), "r+") as file:
+        file["video_1/features"] = h5py.ExternalLink("features.h5", "video_1/features")
+    (tmp_path / "away").mkdir()
+    assert "same folder" in jaxsum("data import old.h5 tvsum.mat -o away/new.h5")[2]
+    assert jaxsum("data import old.h5 tvsum.mat -o new.h5")[0] == 0

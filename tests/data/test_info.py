@@ -24,7 +24,9 @@ def test_a_whole_file(jaxsum, small):
     assert (file["videos"], file["width"], file["encoder"]) == (10, 8, "synthetic")
     assert file["steps"]["total"] == sum(video.steps for video in small)
     assert file["recipes"] == {"tvsum": 10} and set(file["uses"].values()) == {10}
-    assert file["arrays"]["user_scores"] == 10 and not file["notes"]
+    assert file["arrays"]["user_scores"] == 10
+    # Every shot of this short video is longer than a summary may be.
+    assert file["notes"] == ["video_6: 'user_summary' chooses no frame, so any F-score is 0"]
     assert jaxsum("data info [b]a.h5")[1].startswith("[b]a.h5\n")
 
 

@@ -2,11 +2,12 @@
 
 import json
 
+import h5py
 import numpy as np
 import pytest
 import yaml
 
-from jaxsum import load_dataset
+from jaxsum import InputError, load_dataset
 from jaxsum.data import describe, read_splits
 
 STEM = "eccv16_dataset_{}_google_pool5"
@@ -101,3 +102,37 @@ def test_the_published_augmented_splits(real_data, published, tmp_path, name, te
     splits = read_splits(real_data / f"splits/vasnet_{name}_aug_splits.json", dataset)
     assert [(len(s.train), len(s.test)) for s in splits] == [(164 - tested, tested)] * 5
     assert all(key.startswith(STEM.format(name)) for split in splits for key in split.test)
+
+
+def test_a_virtual_array_needs_all_its_files(write_h5, tmp_path):
+    part = write_h5("part.h5", {"v": {"features": np.ones((4, 2))}})
+    layout = h5py.VirtualLayout((4, 2), float)
+    layout[:] = h5py.VirtualSource("part.h5", "v/features", (4, 2))
+    with h5py.File(tmp_path / "whole.h5", "w") as file:
+        file.create_group("v").create_virtual_dataset("features", layout)
+    assert load_dataset(tmp_path / "whole.h5")["v"].features.all()
+    part.unlink()
+    with pytest.raises(InputError, match=r"part\.h5, which is missing"):
+        load_dataset(tmp_path / "whole.h5")
+
+
+def test_scores_for_too_many_frames_are_refused_without_n_frames(write_h5):
+    arrays = {"gtscore": np.arange(20), "picks": np.arange(0, 300, 15)}
+    arrays |= {"user_summary": np.ones((2, 300)), "user_scores": np.ones((2, 330))}
+    with pytest.raises(InputError, match="'user_scores' has 330"):
+        load_dataset(write_h5("a.h5", {"v": arrays}))
+
+
+def test_a_name_in_matlab_characters(write_h5):
+    name = np.uint16([[ord(letter)] for letter in "Café"])
+    path = write_h5("a.h5", {"v": {"gtscore": np.arange(3), "video_name": name}})
+    assert load_dataset(path)["v"].name == "Café"
+
+
+def test_yaml_keys_keep_their_zeros(write_h5, tmp_path):
+    path = write_h5("a.h5", {key: {"gtscore": np.arange(3)} for key in ("010", "8", "2")})
+    (splits := tmp_path / "splits.yaml").write_text("train_keys: [010]\ntest_keys: [2]\n")
+    assert read_splits(splits, path)[0].train == ("010",)
+    splits.write_text("train_keys: !!bool x")
+    with pytest.raises(InputError, match="not valid YAML"):
+        read_splits(splits, path)
