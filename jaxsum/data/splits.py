@@ -1,18 +1,20 @@
 """Which videos each fold trains, validates and tests on."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 
-from jaxsum.data.dataset import Dataset
+from jaxsum.arrays import unit_rows
+from jaxsum.data.dataset import Dataset, Video
 from jaxsum.data.eccv16 import DatasetLike, loaded
 from jaxsum.data.files import PathLike, read_document
 from jaxsum.errors import InputError, located
 
 _SIDES = ("train", "val", "test")
+_MOST_COPIES = 8  # labels that more videos share tell none of them
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,7 @@ class Split:
             if both := set(sides[one]) & set(sides[other]):
                 raise InputError(f"leaks: {min(both)} is in both {one}_keys and {other}_keys")
         train, val, test = (tuple(sorted(k, key=dataset.index.__getitem__)) for k in sides.values())
-        trained = {dataset[key].features_hash: key for key in (*train, *val)}
-        for key in test:
-            if dataset[key].has("features") and dataset[key].features_hash in trained:
-                twin = trained[dataset[key].features_hash]
-                raise InputError(f"leaks: test video {key} has the same features as {twin}")
+        _refuse_copies(*([dataset[key] for key in keys] for keys in (test, train + val)))
         return replace(self, train=train, val=val, test=test)
 
     def with_validation(self, seed: int) -> "Split":
@@ -62,6 +60,31 @@ class Split:
             train=tuple(key for n, key in enumerate(self.train) if n not in held),
             val=tuple(key for n, key in enumerate(self.train) if n in held),
         )
+
+
+def _refuse_copies(tested: list[Video], trained: list[Video]) -> None:
+    """Equal features show a copy. So do equal labels, beside features that differ only slightly."""
+    by_features = {video.features_hash: video for video in trained}
+    by_labels = defaultdict(list)
+    for video in trained:
+        if video.gtscore is not None and video.has("features"):
+            by_labels[video.gtscore.tobytes()].append(video)
+    for video in (video for video in tested if video.has("features")):
+        if twin := by_features.get(video.features_hash):
+            raise InputError(f"leaks: test video {video.key} has the same features as {twin.key}")
+        others = [] if video.gtscore is None else by_labels[video.gtscore.tobytes()]
+        for twin in others if len(others) <= _MOST_COPIES else ():
+            if _nearly_equal(video, twin):
+                raise InputError(
+                    f"leaks: test video {video.key} is a rounded or rescaled copy of {twin.key}"
+                )
+
+
+def _nearly_equal(*videos: Video) -> bool:
+    # From the first step, since the features of unrelated videos share a large mean.
+    rows = (unit_rows(np.asarray(video.features)) for video in videos)
+    ours, theirs = unit_rows(np.stack([(x - x[0]).ravel() for x in rows]))
+    return bool(ours @ theirs > 0.99)
 
 
 def k_fold(dataset: DatasetLike, folds: int = 5, repeats: int = 3, seed: int = 0) -> list[Split]:

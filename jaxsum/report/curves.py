@@ -1,5 +1,8 @@
 """The learning-curve figure."""
 
+import textwrap
+import warnings
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -26,9 +29,10 @@ def save_curves(result: Result, path: PathLike) -> None:
     A closed-form model has no epochs, so its folds are drawn side by side.
     """
     figure = Figure(figsize=(11, 4.4), layout="constrained")
-    figure.suptitle(title(result.summary()), parse_math=False, fontsize=11, wrap=True)
+    # matplotlib's own wrapping reads text between dollar signs as mathematics.
+    figure.suptitle(textwrap.fill(title(result.summary()), 110), parse_math=False, fontsize=11)
     loss, tau = figure.subplots(1, 2)
-    draw, unit = (_by_fold, "fold") if result.settings.closed_form else (_by_epoch, "epoch")
+    draw, unit = (_by_fold, "run") if result.settings.closed_form else (_by_epoch, "epoch")
     for axes, name, label, colour in (
         (loss, "loss", "training", "C2"),
         (tau, "val", "validation", "C0"),
@@ -52,5 +56,6 @@ def save_curves(result: Result, path: PathLike) -> None:
     for axes in (loss, tau):
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     figure.legend(loc="outside lower center", ncols=6, frameon=False)
-    with replacing(path) as temporary:
+    with replacing(path) as temporary, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(temporary, dpi=120)

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from jaxsum.data import Scores
 from jaxsum.data.recipes import DESCRIPTIONS
-from jaxsum.train.evaluate import METRICS
+from jaxsum.train.evaluate import METRICS, Metrics
 from jaxsum.train.settings import CLOSED_FORM, LOSSES
 
 SYNTHETIC = "The data is synthetic: these figures say nothing about real videos."
@@ -85,6 +85,13 @@ def _notes(summary: dict[str, Any], *more: str) -> Text:
     return Text("\n".join([*lines, *more]))
 
 
+def _left_out(videos: list[dict[str, Metrics]]) -> list[str]:
+    """Take each run's metrics by video, and say how many videos a mean tau does not cover."""
+    count = len({key for own in videos for key, row in own.items() if row["kendall"] is None})
+    note = f"Videos without a tau, for constant or absent labels or a diverged run: {count}."
+    return [note] if count else []
+
+
 def training(summary: dict[str, Any]) -> Group:
     chosen = [_choices(run) for run in summary["runs"]]
     table = figures_table("", *_HEADINGS.values(), ", ".join(chosen[0]))
@@ -95,7 +102,7 @@ def training(summary: dict[str, Any]) -> Group:
     table.add_row("mean" + " (optimistic)" * summary["optimistic"], *_cells(summary), style="bold")
     table.add_row("standard deviation", *_cells(summary["std"]))
     _add_baselines(table, summary)
-    more = []
+    more = _left_out([run["videos"] for run in summary["runs"]])
     if any(run["diverged"] for run in summary["runs"]):
         more.append("A diverged run keeps its best finite epoch, if any. Lower --learning-rate.")
     return Group(
@@ -109,7 +116,7 @@ def evaluation(summary: dict[str, Any]) -> Group:
     table = figures_table("", *_HEADINGS.values())
     table.add_row(f"scores, {len(summary['videos'])} videos", *_cells(summary), style="bold")
     _add_baselines(table, summary)
-    return Group(table, _notes(summary))
+    return Group(table, _notes(summary, *_left_out([summary["videos"]])))
 
 
 def prediction(scores: Scores, destination: str) -> Text:
@@ -117,14 +124,21 @@ def prediction(scores: Scores, destination: str) -> Text:
 
 
 def comparison(summary: dict[str, Any], first: str, second: str) -> Group:
-    table = figures_table("", "first", "second", "difference", "95% interval", "better")
+    table = figures_table("", "first", "second", "difference", "95% interval", "videos", "better")
     for name, heading in _HEADINGS.items():
         if row := summary[name]:
             low, high = row["interval"]
             verdict = "first" if low > 0 else "second" if high < 0 else "undecided"
             means = f"{row['first']:.3f}", f"{row['second']:.3f}", f"{row['difference']:+.3f}"
-            table.add_row(heading, *means, f"{low:+.3f} to {high:+.3f}", verdict)
+            table.add_row(
+                heading, *means, f"{low:+.3f} to {high:+.3f}", str(row["videos"]), verdict
+            )
     selections = map(_selection, summary["models"], summary["select"])
     names = zip(("first", "second"), (first, second), selections, strict=True)
     heading = "\n".join(f"{which}: {name}, {selection}" for which, name, selection in names)
-    return Group(Text(heading), table, _notes(summary, f"Paired over {summary['videos']} videos."))
+    more = [f"Both runs tested {summary['videos']} videos; each row pairs those with its metric."]
+    if any(summary["diverged"]):
+        more.append(
+            "Diverged folds: {} in the first run, {} in the second.".format(*summary["diverged"])
+        )
+    return Group(Text(heading), table, _notes(summary, *more))

@@ -29,11 +29,17 @@ def compare(first: Result | PathLike, second: Result | PathLike) -> dict[str, An
     # Under one setting, equal labels get the same recipe, whatever other videos a run has.
     if a.settings.recipe != b.settings.recipe and a.recipes != b.recipes:
         raise InputError(f"{names} use different recipes: {a.recipes} and {b.recipes}")
+    paired = {
+        name: _paired([(videos_a[key][name], videos_b[other][name]) for key, other in shared])
+        for name in METRICS
+    }
+    diverged = [sum(fold.diverged for fold in run.runs) for run in (a, b)]
+    if not any(paired.values()):
+        cause = "folds diverged" if any(diverged) else "their labels rank nothing"
+        raise InputError(f"{names} have no 2 videos that both could measure: {cause}")
     return {
-        **{
-            name: _paired([(videos_a[key][name], videos_b[other][name]) for key, other in shared])
-            for name in METRICS
-        },
+        **paired,
+        "diverged": diverged,
         "videos": len(shared),
         "recipes": [recipe for recipe in a.recipes if recipe in b.recipes],
         "models": [a.settings.model, b.settings.model],

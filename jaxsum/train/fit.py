@@ -188,13 +188,14 @@ def _train(
         for number, outcome in outcomes:
             job, own, split, _ = todo[number]
             fold = _fold(split, outcome, dataset, settings.recipe)
-            own[split] = fold if job.out is None else _stored(job.out, fold)
+            caveats = {"optimistic": job.settings.select == "test", "synthetic": dataset.synthetic}
+            own[split] = fold if job.out is None else _stored(job.out, fold, caveats)
     return {"compile": compiled - began, "train": time.perf_counter() - compiled}
 
 
-def _stored(out: Path, fold: Fold) -> Fold:
+def _stored(out: Path, fold: Fold, caveats: dict[str, bool]) -> Fold:
     """Store a fold, and let go of its weights on every host that sees the folder."""
-    saved = hosts.on_first(partial(folder.save_fold, out, fold))
+    saved = hosts.on_first(partial(folder.save_fold, out, fold, caveats))
     return saved or folder.read_fold(out, fold.split) or fold
 
 

@@ -71,8 +71,11 @@ def checkpoint_file(job: Job, split: Split) -> Path | None:
     return _fold_file(job.out, split, "checkpoint")
 
 
-def save_fold(folder: Path, fold: Fold) -> Fold:
-    """Store a fold in place of its checkpoint, and return it with its weights left on disk."""
+def save_fold(folder: Path, fold: Fold, caveats: dict[str, bool]) -> Fold:
+    """Store a fold in place of its checkpoint, and return it with its weights left on disk.
+
+    `evaluate` takes the fold's file for scores, and repeats its `caveats`.
+    """
     from flax import linen as nn
     from flax.serialization import to_state_dict
     from flax.traverse_util import flatten_dict
@@ -85,7 +88,7 @@ def save_fold(folder: Path, fold: Fold) -> Fold:
     # Written last, this marks the fold as finished.
     names = "epoch", "choices", "videos", "curves", "scores"
     record = {name: getattr(fold, name) for name in names} | {"hash": digest_by_name(flat)}
-    folders.write_record(_fold_file(folder, fold.split), record)
+    folders.write_record(_fold_file(folder, fold.split), record | caveats)
     _fold_file(folder, fold.split, "checkpoint").unlink(missing_ok=True)
     return replace(fold, weights=partial(_read_weights, path, record["hash"]))
 

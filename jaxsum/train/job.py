@@ -93,6 +93,8 @@ def checked_job(
         raise InputError("give either an optimizer or a learning rate, not both")
     if callable(learning_rate):
         raise InputError("the learning rate must be a number; give a schedule to your optimizer")
+    if isinstance(learning_rate, str):
+        raise InputError(f"the learning rate must be a number, not the text {learning_rate!r}")
     if learning_rate is not None and not 0 < learning_rate < math.inf:
         raise InputError(f"the learning rate must be above 0, not {learning_rate}")
     if hidden is not None and within("hidden", hidden, 16, 8192) % 16:

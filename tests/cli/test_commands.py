@@ -1,12 +1,13 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 
 from jaxsum.cli.app import main
-from jaxsum.data import save_dataset
+from jaxsum.data import Dataset, Video, save_dataset
 
 QUICK = "--model mlp --hidden 16 --epochs 2 --folds 2 --repeats 1"
 
@@ -75,3 +76,28 @@ def test_training_works_with_64_bit_jax(tmp_path):
     assert (
         summary["settings"]["perturb"] == ["flip:1", "any-shot:1"] and -1 < summary["kendall"] < 1
     )
+
+
+RIDGE = "--model ridge --folds 2 --repeats 1"
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_any_file_name_can_title_the_figure(jaxsum, small, tmp_path):
+    save_dataset(small, "数据$_$.h5")
+    assert jaxsum(f"train 数据$_$.h5 {RIDGE} --select test --out a")[0] == 0
+    assert (tmp_path / "a" / "curves.png").exists()
+    assert "Optimistic" in jaxsum("evaluate a/repeat0-fold0.json data.h5")[1]
+
+
+def test_videos_that_cannot_be_measured_are_counted(jaxsum, small):
+    def save(name, rated):
+        videos = [Video(v.key, v.features, v.gtscore * (n < rated)) for n, v in enumerate(small)]
+        save_dataset(Dataset(videos), f"{name}.h5")
+        return jaxsum(f"train {name}.h5 {RIDGE} --select last --out {name}")[1]
+
+    assert "a diverged run: 3." in save("some", 7)
+    assert re.search(r"tau .* 7 +undecided", jaxsum("compare some some")[1])
+    save("none", 0)
+    assert "their labels rank nothing" in jaxsum("compare none none")[2]
+    save_dataset(Dataset([Video(v.key, v.features) for v in small]), "bare.h5")
+    assert "without a tau" in jaxsum("evaluate some/repeat0-fold0.json bare.h5")[1]

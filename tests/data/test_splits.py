@@ -1,13 +1,14 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
 from jaxsum import InputError
-from jaxsum.data import Dataset, Split, k_fold, read_splits
+from jaxsum.data import Dataset, Split, Video, k_fold, read_splits
 
 TRAIN, TEST = ("video_1", "video_2", "video_10"), ("video_3",)
 
@@ -89,3 +90,21 @@ def test_published_split_files(real_data, tvsum):
     assert len(paths) == 6
     for path in paths:
         assert [(len(s.train), len(s.test)) for s in read_splits(path, tvsum)] == [(40, 10)] * 5
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda x: x.astype(np.float16),
+        lambda x: 3 * x,
+        lambda x: x / np.linalg.norm(x, axis=1, keepdims=True),
+    ],
+)
+def test_a_rounded_copy_leaks_but_another_video_with_its_labels_does_not(small, change):
+    first = small.videos[0]
+    split = Split([video.key for video in small], ["new"])
+    copy = Video("new", change(first.features), first.gtscore)
+    with pytest.raises(InputError, match="new is a rounded or rescaled copy of video_1"):
+        split.checked(Dataset([*small, copy]))
+    other = replace(copy, features=np.random.default_rng(0).normal(size=first.features.shape))
+    assert split.checked(Dataset([*small, other])).test == ("new",)
