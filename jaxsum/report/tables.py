@@ -124,19 +124,18 @@ def prediction(scores: Scores, destination: str) -> Text:
 
 
 def comparison(summary: dict[str, Any], first: str, second: str) -> Group:
-    table = figures_table("", "first", "second", "difference", "95% interval", "videos", "better")
+    table = figures_table("", "first", "second", "difference", "95% interval", "better")
     for name, heading in _HEADINGS.items():
         if row := summary[name]:
             low, high = row["interval"]
             verdict = "first" if low > 0 else "second" if high < 0 else "undecided"
             means = f"{row['first']:.3f}", f"{row['second']:.3f}", f"{row['difference']:+.3f}"
-            table.add_row(
-                heading, *means, f"{low:+.3f} to {high:+.3f}", str(row["videos"]), verdict
-            )
+            table.add_row(heading, *means, f"{low:+.3f} to {high:+.3f}", verdict)
     selections = map(_selection, summary["models"], summary["select"])
     names = zip(("first", "second"), (first, second), selections, strict=True)
     heading = "\n".join(f"{which}: {name}, {selection}" for which, name, selection in names)
-    more = [f"Both runs tested {summary['videos']} videos; each row pairs those with its metric."]
+    counts = [f"{summary[m]['videos']} for {label}" for m, label in _HEADINGS.items() if summary[m]]
+    more = [f"Videos paired: {', '.join(counts)}."]
     if any(summary["diverged"]):
         more.append(
             "Diverged folds: {} in the first run, {} in the second.".format(*summary["diverged"])

@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import subprocess
 import sys
 
@@ -96,7 +95,7 @@ def test_videos_that_cannot_be_measured_are_counted(jaxsum, small):
         return jaxsum(f"train {name}.h5 {RIDGE} --select last --out {name}")[1]
 
     assert "a diverged run: 3." in save("some", 7)
-    assert re.search(r"tau .* 7 +undecided", jaxsum("compare some some")[1])
+    assert "paired: 7 for tau" in jaxsum("compare some some")[1]
     save("none", 0)
     assert "their labels rank nothing" in jaxsum("compare none none")[2]
     save_dataset(Dataset([Video(v.key, v.features) for v in small]), "bare.h5")
