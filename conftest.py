@@ -14,12 +14,16 @@ SHARED_DATA = Path(__file__).parent.parent / "shared" / "data"
 # Compiling is most of the tests' time. These cheapen the last stage, after XLA's own rewrites.
 _QUICK = "--xla_backend_optimization_level=1"
 if version("jaxlib").startswith("0.9."):
-    _QUICK += " --xla_cpu_use_fusion_emitters=false"
+    _QUICK += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 os.environ.setdefault("XLA_FLAGS", _QUICK)
 _SMALL_PROGRAMS = re.compile(
     r"tests/(dpp/(?!test_float32)|models/(?!test_siglip)|test_(perturb|mistakes)"
     r"|train/test_(cross_validate|custom|scale))"
 )
+# Idle threads of one worker would spin on the core that the other needs.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Workers and their child processes share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
@@ -47,7 +51,9 @@ def _unoptimized(request):
     import jax
 
     name = request.path.relative_to(request.config.rootpath).as_posix()
-    jax.config.update("jax_disable_most_optimizations", bool(_SMALL_PROGRAMS.match(name)))
+    is_small = os.environ["XLA_FLAGS"] == _QUICK and bool(_SMALL_PROGRAMS.match(name))
+    jax.config.update("jax_disable_most_optimizations", is_small)
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = str(is_small)  # for child processes
 
 
 @pytest.fixture(scope="session")

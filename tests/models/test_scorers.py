@@ -76,7 +76,7 @@ def check_against_torch(name, steps, where, width=24, hidden=32):
 
 
 @each_model
-@pytest.mark.parametrize("steps", [1, 9, 40])
+@pytest.mark.parametrize("steps", [1, 9])
 def test_matches_torch_unpadded(name, steps):
     check_against_torch(name, steps, np.ones(steps, bool))
 

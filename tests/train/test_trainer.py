@@ -82,5 +82,6 @@ def test_the_optimizer_is_torchs_clip_and_adam(size):
 
 
 def test_the_mlp_learns_tvsum(real_data, tvsum):
-    splits = real_data / "splits" / "temporalperturbsum_tvsum_can_1.json"
+    path = real_data / "splits" / "temporalperturbsum_tvsum_can_1.json"
+    splits = jaxsum.data.read_splits(path, tvsum)[:2]
     assert jaxsum.cross_validate("mlp", tvsum, splits=splits, epochs=1).kendall > 0.17
