@@ -222,7 +222,7 @@ def _lacking(video: Video, group: h5py.Group, fit: _Fit) -> dict[str, Any]:
     arrays |= {"picks": fit.picks}
     lacking = {name: array for name, array in arrays.items() if getattr(video, name) is None}
     # A 'gt_summary' only stands in for the annotators' own.
-    if fit.annotation.chosen and "user_summary" not in map(str.lower, group):
+    if fit.annotation.chosen and "user_summary" not in (name.lower() for name in group):
         lacking["user_summary"] = arrays["user_summary"]
     if video.name is None and fit.annotation.name:
         lacking["video_name"] = fit.annotation.name
