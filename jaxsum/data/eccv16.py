@@ -67,7 +67,7 @@ def as_dataset(given: DatasetLike) -> Dataset:
 
 def name_and_path(given: PathLike) -> tuple[str, Path]:
     if not isinstance(given, str | os.PathLike):
-        raise InputError(f"expected a Dataset or a file's path, not a {type(given).__name__}")
+        raise InputError(f"expected a dataset file's path, not a {type(given).__name__}")
     path = Path(given)
     if not path.exists() and (named := re.fullmatch(r"([^=/\\]+)=(.+)", str(given))):
         return named[1], existing_file(named[2])

@@ -188,7 +188,7 @@ def _train(
         for number, outcome in outcomes:
             job, own, split, _ = todo[number]
             fold = _fold(split, outcome, dataset, settings.recipe)
-            caveats = {"optimistic": job.settings.select == "test", "synthetic": dataset.synthetic}
+            caveats = {"optimistic": job.settings.optimistic, "synthetic": dataset.synthetic}
             own[split] = fold if job.out is None else _stored(job.out, fold, caveats)
     return {"compile": compiled - began, "train": time.perf_counter() - compiled}
 

@@ -90,7 +90,7 @@ class Result:
 
     @property
     def optimistic(self) -> bool:
-        return self.settings.select == "test"
+        return self.settings.optimistic
 
     @property
     def metrics(self) -> Metrics:

@@ -69,6 +69,10 @@ class Settings:
     seed: int
 
     @property
+    def optimistic(self) -> bool:
+        return self.select == "test"
+
+    @property
     def closed_form(self) -> bool:
         return self.model in CLOSED_FORM
 
