@@ -2,11 +2,14 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 
+from jaxsum import compare, load_run
 from jaxsum.cli.app import main
 from jaxsum.data import Dataset, Video, save_dataset
+from jaxsum.report.tables import comparison
 
 QUICK = "--model mlp --hidden 16 --epochs 2 --folds 2 --repeats 1"
 
@@ -100,3 +103,13 @@ def test_videos_that_cannot_be_measured_are_counted(jaxsum, small):
     assert "their labels rank nothing" in jaxsum("compare none none")[2]
     save_dataset(Dataset([Video(v.key, v.features) for v in small]), "bare.h5")
     assert "without a tau" in jaxsum("evaluate some/repeat0-fold0.json bare.h5")[1]
+
+
+def test_compare_names_diverged_folds(jaxsum):
+    jaxsum(f"train data.h5 {RIDGE} --out sound")
+    jaxsum(f"train data.h5 {QUICK} --learning-rate 1e30 --out wild")
+    assert "could measure: folds diverged" in jaxsum("compare wild sound")[2]
+    sound = load_run("sound")
+    half = replace(sound, runs=[replace(sound.runs[0], epoch=0), sound.runs[1]])
+    text = comparison(compare(half, sound), "a", "b").renderables[-1].plain
+    assert "Diverged folds: 1 in the first run, 0 in the second." in text

@@ -24,10 +24,8 @@ def assert_frequencies(draws, chances):
 
 
 @pytest.mark.parametrize("form", brute.FORMS)
-@pytest.mark.parametrize(
-    ("k", "scale", "dtype"),
-    [(None, 1.0, np.float32), (2, 1e-6, np.float32), (2, 1e6, np.float32), (2, 1e6, np.float64)],
-)
+@pytest.mark.parametrize(("k", "scale"), [(None, 1.0), (2, 1e-6), (2, 1e6)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_frequencies_match_theory(form, k, scale, dtype):
     L, matrix = brute.kernel(form, scale=scale, dtype=dtype)
     with jax.enable_x64(dtype is np.float64):
