@@ -60,7 +60,9 @@ def prepare(which, name, options, bfloat16):
     else:
         from torch_training import TorchFolds
 
-        side = TorchFolds(name, *load(options), which == "tuned", options.device, bfloat16)
+        dataset, splits = load(options)
+        splits = splits[: options.peer_folds]
+        side = TorchFolds(name, dataset, splits, which == "tuned", options.device, bfloat16)
     return time.perf_counter() - began
 
 
@@ -136,20 +138,21 @@ def measure(name, options):
             {s: pools[s].submit(run, options.epochs).result() for s in SIDES}
             for _ in range(options.rounds)
         ]
+    folds = dict.fromkeys(SIDES, len(splits[: options.peer_folds])) | {"jaxsum": len(splits)}
     seconds = {
-        s: statistics.median(r[s][0] for r in rounds) / (len(splits) * options.epochs)
-        for s in SIDES
+        s: statistics.median(r[s][0] for r in rounds) / (folds[s] * options.epochs) for s in SIDES
     }
     share = np.mean([epoch_flops(name, dataset, s) for s in splits]) / seconds["jaxsum"] / rate
     with_compile = seconds["jaxsum"] + ready["jaxsum"] / (15 * 50)
     cells = [
         name,
-        *(f"{seconds[s]:.3f}" for s in SIDES),
+        *(f"{seconds[s]:.3g}" for s in SIDES),
         *(
             f"{seconds[s] / seconds['jaxsum']:.2f}× ({seconds[s] / with_compile:.2f}×)"
             for s in SIDES[:2]
         ),
         f"{share:.0%} of {rate / 1e9:.0f} GFLOP/s, {precision}",
+        f"{ready['jaxsum']:.0f} s",
         " / ".join(f"{np.mean([r[s][1] for r in rounds]):.3f}" for s in SIDES),
     ]
     print("|", " | ".join(cells), "|", flush=True)
@@ -163,6 +166,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--epochs", type=int, default=3)
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--peer-folds", type=int, help="time PyTorch on the first few folds only")
     options = parser.parse_args()
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
@@ -171,8 +175,8 @@ def main():
         f"{options.data or 'Synthetic data'} on {options.device}: seconds for each fold and epoch."
     )
     print("In brackets: with a cold compile, spread over 15 folds of 50 epochs.\n")
-    print("| Model | Plain | Tuned | jaxsum | Over plain | Over tuned | Product rate | Taus |")
-    print("|---" * 8 + "|")
+    ratios = "Over plain | Over tuned | Product rate"
+    print(f"| Model | Plain | Tuned | jaxsum | {ratios} | Compile | Taus |\n" + "|---" * 9 + "|")
     for name in options.models:
         measure(name, options)
 

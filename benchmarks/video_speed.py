@@ -4,7 +4,7 @@
 
 Each command runs in a fresh process, with no cached features. The plain pipeline decodes, sends
 every sampled frame through float32 transformers, and embeds the query. It renders its best windows
-with jaxsum's code, so that both sides write a summary.
+with jaxsum's code, so that both sides write a summary. Each side uses a GPU if it finds one.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from jaxsum.video.decode import Reader
 from jaxsum.video.options import DEFAULT_ENCODER
 
 QUERY = "person"
-PEER_BATCH = 8
+PEER_BATCH = {"cpu": 8, "cuda": 64}
 
 
 def load_peer(name):
@@ -33,15 +33,16 @@ def load_peer(name):
     from transformers import AutoModel, AutoProcessor
 
     torch.set_grad_enabled(False)
-    return AutoModel.from_pretrained(name).eval(), AutoProcessor.from_pretrained(name)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    return AutoModel.from_pretrained(name).eval().to(device), AutoProcessor.from_pretrained(name)
 
 
 def peer_features(model, pixels):
     import torch
 
-    batches = pixels.to(model.dtype).split(PEER_BATCH)
+    batches = pixels.to(model.device).to(model.dtype).split(PEER_BATCH[model.device.type])
     found = torch.cat([model.vision_model(pixel_values=x).pooler_output for x in batches])
-    return torch.nn.functional.normalize(found.float()).numpy()
+    return torch.nn.functional.normalize(found.float()).cpu().numpy()
 
 
 def in_turn(functions, repeats):
@@ -104,12 +105,12 @@ def plain_pipeline(video, name):
                     yield frame.to_image()
 
     features, images = [], frames()
-    while batch := list(islice(images, PEER_BATCH)):
+    while batch := list(islice(images, PEER_BATCH[model.device.type])):
         pixels = processor(images=batch, return_tensors="pt").pixel_values
         features.append(peer_features(model, pixels))
     tokens = processor(text=[f"a photo of {QUERY}"], padding="max_length", return_tensors="pt")
-    text = torch.nn.functional.normalize(model.text_model(**tokens).pooler_output)
-    scores = np.concatenate(features) @ text.numpy()[0]
+    text = torch.nn.functional.normalize(model.text_model(**tokens.to(model.device)).pooler_output)
+    scores = np.concatenate(features) @ text.cpu().numpy()[0]
     windows = scores[: len(scores) // 6 * 6].reshape(-1, 6).mean(axis=1)
     best = np.sort(np.argsort(-windows)[: max(round(0.15 * len(windows)), 1)])
     render(video, [(3.0 * n, 3.0 * n + 3) for n in best], "summary.mp4")
@@ -160,6 +161,7 @@ def main():
         return plain_pipeline(options.plain, options.encoder)
     if not (options.moving and options.still):
         parser.error("give --moving and --still")
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the sides share one GPU
     if options.only != "command":
         time_encoders(options)
     if options.only != "encoder":
