@@ -51,6 +51,19 @@ def fastest_mapping() -> str:
     return "threads" if jax.default_backend() == "cpu" else "vmap"
 
 
+def compiler_options() -> dict[str, Any]:
+    """On a GPU, leave products to cuBLAS, and skip the searches that take most of a compile."""
+    if jax.default_backend() != "gpu":
+        return {}
+    return {
+        "xla_gpu_enable_triton_gemm": False,
+        "xla_gpu_autotune_level": 0,
+        # Merging the query and key products costs a copy of their results and gradients.
+        "xla_gpu_dot_merger_threshold_mb": 0,
+        "xla_disable_hlo_passes": "triton-softmax-rewriter",
+    }
+
+
 def on_cpu() -> AbstractContextManager:
     """Run what is inside on the CPU, unless the user has turned that backend off."""
     try:

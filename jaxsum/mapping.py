@@ -10,7 +10,7 @@ import numpy as np
 from jax.experimental.multihost_utils import process_allgather
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from jaxsum import hosts
+from jaxsum import hosts, machine
 from jaxsum.errors import InputError
 
 # Axes are given as for `vmap`: 0 where there is a leading axis of runs, and None where all share.
@@ -102,7 +102,9 @@ class Program:
                 mapped, mesh=devices.mesh, in_specs=specs, out_specs=_spec(0), check_vma=False
             )
         self.axes, self.devices = axes, devices
-        self._call: Any = jax.jit(mapped, donate_argnums=(0,) * donate)
+        self._call: Any = jax.jit(
+            mapped, donate_argnums=(0,) * donate, compiler_options=machine.compiler_options()
+        )
 
     def __call__(self, *args: Any) -> Any:
         return self._call(*self._placed(args))

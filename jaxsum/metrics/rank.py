@@ -134,9 +134,7 @@ def _kendall_by_pairs(a: Array, b: Array, where: Array) -> tuple[Array, ...]:
     # NaN is neither above nor below anything, so padding drops out of every pair.
     a, b = (jnp.where(where, _as_float(x), jnp.nan) for x in (a, b))
     if jax.default_backend() != "cpu":
-        # An accelerator fuses all pairs into one kernel, and would stop at each turn of a loop.
-        pairs = _add_signs((0, 0, 0), a[..., None], b[..., None], a[..., None, :], b[..., None, :])
-        return tuple(terms.sum(axis=(-2, -1)) for terms in pairs)
+        return _all_pairs_at_once(a, b)
 
     def add_block(block: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
         # Unrolled, a block is one fused pass; as a reduction, XLA would store every pair.
@@ -149,6 +147,18 @@ def _kendall_by_pairs(a: Array, b: Array, where: Array) -> tuple[Array, ...]:
     shapes = jnp.broadcast_shapes(a.shape, b.shape), a.shape, b.shape
     sums = lax.fori_loop(0, end, add_block, tuple(jnp.zeros(shape) for shape in shapes))
     return tuple(terms.sum(axis=-1) for terms in sums)
+
+
+def _all_pairs_at_once(a: Array, b: Array) -> tuple[Array, ...]:
+    """For an accelerator, which would stop at each turn of a loop."""
+
+    def count(pairs: Array) -> Array:
+        return pairs.sum(axis=(-2, -1), dtype=jnp.int32).astype(float)
+
+    # No two sums share a comparison, since XLA would store that one for every pair.
+    (a, other_a), (b, other_b) = ((x[..., None], x[..., None, :]) for x in (a, b))
+    signs = jnp.where(b > other_b, (a > other_a).astype(jnp.int32) - (other_a > a), 0)
+    return count(signs), count(a < other_a), count(b < other_b)
 
 
 def _as_float(x: Array) -> Array:
