@@ -16,7 +16,7 @@ from jaxsum.video.encoders import Encoder
 
 Progress = Callable[[float, float | None], None]
 
-_FORMAT = 1  # Raise it when a change here, in decoding or in an encoder alters the features.
+_FORMAT = 2  # Raise it when a change here, in decoding or in an encoder alters the features.
 _AHEAD = 256  # frames decoded ahead, which covers the encoder's start-up
 _POLL_SECONDS = 0.1
 # Frames are compared as this many cells. Changes are in levels out of 255.

@@ -9,9 +9,10 @@ from av.stream import Discard, Disposition
 
 from jaxsum.data.files import PathLike
 from jaxsum.errors import InputError
-from jaxsum.video.source import Media, preferred, restarted
+from jaxsum.video.source import RESTART, Media, preferred, restarted
 
 _JITTER = 0.025  # seconds; timestamps are often rounded, and a gap this small is not real
+_MOST_STRAYS = 32  # a broadcast stamps several packets at once
 _WARM_UP = 0.5  # seconds that a decoder runs before its output is used
 
 
@@ -86,7 +87,7 @@ class Sound(Media):
 
     def _frames(self) -> Iterator[tuple[int, av.AudioFrame]]:
         lap, end = 0, -np.inf
-        for packet in self.packets(self.stream):
+        for packet in self._without_strays():
             if packet.pts is not None:
                 tick = float(packet.time_base)
                 lap += restarted(end, packet.pts * tick)
@@ -95,6 +96,25 @@ class Sound(Media):
                     continue
             yield from ((lap, frame) for frame in self.decode(self.stream, packet))
         yield from ((lap, frame) for frame in self.decode(self.stream, None))
+
+    def _without_strays(self) -> Iterator[av.Packet]:
+        """Drop a few packets whose clock leaps and comes back: it would pass for a restart."""
+        held: list[av.Packet] = []
+        due = None  # when the next packet starts, if the clock has not leapt
+        for packet in self.packets(self.stream):
+            tick = float(packet.time_base)
+            start, length = due if packet.pts is None else packet.pts * tick, packet.duration or 0
+            if due is not None and start is not None and abs(start - due) > RESTART:
+                held.append(packet)
+                if len(held) <= _MOST_STRAYS:
+                    due += length * tick
+                    continue
+                yield from held
+            else:
+                self.damaged += len(held)
+                yield packet
+            held, due = [], None if start is None else start + length * tick
+        yield from held
 
 
 def _is_supported(stream: Any) -> bool:

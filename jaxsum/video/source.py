@@ -24,7 +24,8 @@ _FORMATS = (
 # Before 19, PyAV refuses a file whose title is not UTF-8. From then on it has no such option.
 _LENIENT: Any = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 _STILLS = Disposition.attached_pic | Disposition.timed_thumbnails
-_RESTART = 0.5  # seconds that a clock must go back by to have started again
+_INDEXED = ("mov", "matroska")  # only these index their key frames and stamp every frame
+RESTART = 0.5  # seconds that a clock must go back by to have started again
 _LEAP = 10.0  # seconds that a broadcast clock must skip to have been reset
 
 
@@ -43,7 +44,7 @@ class Timed(NamedTuple):
 
 
 def restarted(before: float, now: float) -> bool:
-    return now < before - _RESTART
+    return now < before - RESTART
 
 
 class Media:
@@ -127,7 +128,10 @@ class Source(Media):
             self.container.close()
             raise
         self.painter = Painter(first, self.stream.sample_aspect_ratio)
-        self.origin = self._ticks(first) or 0
+        self.origin = self._first = self._ticks(first) or 0
+        if self.damaged and self.format in _INDEXED and self.stream.start_time is not None:
+            # The first readable frame stands in for those lost, so that times stay a player's.
+            self.origin = min(self.origin, self.stream.start_time)
         self.frames = self._timed(chain([first], decoded))
 
     def _video_stream(self) -> Any:
@@ -149,8 +153,7 @@ class Source(Media):
 
     def key_time(self, time: float) -> float | None:
         """Return where `seek(time)` lands, if that is safe, without decoding. Spends `frames`."""
-        # Only these formats index their key frames and stamp every frame.
-        if self.format not in ("mov", "matroska"):
+        if self.format not in _INDEXED:
             return None
         try:
             self.seek(time)
@@ -197,6 +200,8 @@ class Source(Media):
                 elif time <= last.time:
                     time = last.time + 1e-3
                 yield last._replace(end=time)
+            elif ticks == self._first:
+                time = 0.0
             length = self._seconds(frame.duration or 0)
             if length <= 0:
                 length = float(1 / self.rate)

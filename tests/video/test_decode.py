@@ -105,6 +105,13 @@ def test_joined_recordings_of_two_sizes(tmp_path, second_start):
     np.testing.assert_allclose(reader.times, np.arange(100) / 25, atol=1e-6)
 
 
+def test_a_lost_start_does_not_move_later_frames(tmp_path):
+    path = clips.write(tmp_path / "a.mp4", 75, options={"g": "25", "sc_threshold": "0"})
+    reader, samples = sampled(clips.damage(path, packet=0))
+    assert shown(samples) == [25, 25, 25, 37, 50, 62]
+    assert "damaged packet" in reader.warning and "early" not in reader.warning
+
+
 def test_a_damaged_packet_is_passed_over(tmp_path):
     path = clips.damage(clips.write(tmp_path / "a.mp4", 100), packet=30)
     reader, samples = sampled(path)

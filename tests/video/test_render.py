@@ -128,6 +128,24 @@ def test_joined_recordings_keep_their_sound_and_shape(tmp_path, out):
     assert max(last[:12].max(), last[-12:].max()) < 10  # bars, not stretching
 
 
+def test_sound_outlasts_a_stray_timestamp(tmp_path, out):
+    source = clips.write(tmp_path / "a.ts", 150, sounds=[sound([5.5], 6)])
+    content, at = bytearray(source.read_bytes()), 0
+    for _ in range(2):
+        at = content.index(b"\0\0\1\xc0", at + 1)
+    content[at + 10] ^= 0x10  # twelve minutes, in the second sound packet's header
+    source.write_bytes(content)
+    assert "damaged sound" in render(source, [(5, 6)], out)[0]
+    np.testing.assert_allclose(clips.beep_times(out), [0.5], atol=0.003)
+
+
+def test_a_lost_start_keeps_pictures_and_sound_together(tmp_path, out):
+    source = clips.damage(clips.write(tmp_path / "a.mp4", 75, sounds=[sound([2.5], 3)]), packet=0)
+    render(source, [(0, 1), (2, 3)], out)
+    assert clips.numbers(out)[-25:] == [*range(50, 75)]
+    np.testing.assert_allclose(clips.beep_times(out), [1.5], atol=0.003)
+
+
 @pytest.mark.parametrize(("turns", "mirrored"), [(1, False), (2, False), (3, True), (0, False)])
 def test_upright_at_an_odd_size(tmp_path, out, turns, mirrored):
     def flag(stream):
