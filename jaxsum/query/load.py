@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import h5py
@@ -22,6 +22,7 @@ from jaxsum.query.tree import File, files_in
 
 _PARTS = ("scores.csv", "features.npy", "tags.txt", "sentences.txt")
 _NEAR_PART = re.compile(r"(scores|tags|sentences)(\.(txt|csv|tsv))+")
+_NEAR_FOLDERS = {"summary": "summaries", "query": "queries"}
 
 
 @dataclass
@@ -78,6 +79,13 @@ def describe(path: PathLike) -> dict[str, Any]:
 def _sort_out(files: list[File]) -> tuple[File | None, dict[str, _Files]]:
     """Return the list of concepts, if there is one, and each video's files."""
     listed, videos = None, defaultdict[str, _Files](_Files)
+    homes: dict[str, PurePath] = {}
+
+    def housed(key: str, home: PurePath) -> _Files:
+        if homes.setdefault(key, home) != home:
+            raise InputError(f"{homes[key]} and {home} both hold files of the video {key}")
+        return videos[key]
+
     for file in files:
         *_, above, folder, name = "", "", *file.path.parts
         name, role, stem = name.lower(), spelling(above), file.path.stem
@@ -89,13 +97,13 @@ def _sort_out(files: list[File]) -> tuple[File | None, dict[str, _Files]]:
             part = name if name in _PARTS else "tags.txt"
             if other := videos[folder].parts.get(part):
                 raise InputError(f"{other.path} and {file.path} both belong to the video {folder}")
-            videos[folder].parts[part] = file
+            housed(folder, file.path.parent).parts[part] = file
         elif not name.endswith((".txt", ".csv")) or name.startswith("readme"):
             continue
         elif folder.lower() == "summaries":
-            videos[above].summaries.append(file)
+            housed(above, file.path.parent.parent).summaries.append(file)
         elif folder.lower() == "queries":
-            videos[above].queries.append((stem, file))
+            housed(above, file.path.parent.parent).queries.append((stem, file))
         elif role == "globalsummaries" and name.startswith("user"):
             videos[folder].summaries.append(file)
         elif role == "oraclesummaries":
@@ -115,6 +123,11 @@ def _refuse_misnamed(files: list[File], videos: dict[str, _Files]) -> None:
             part = next(name for name in _PARTS if name.startswith(near[1]))
             if part not in own.parts:
                 raise InputError(f"{file.path}: name it {part}, or move it out of the folder")
+        folder, own = file.path.parent, videos.get(file.path.parent.parent.name)
+        if own and (proper := _NEAR_FOLDERS.get(folder.name.lower())) and not getattr(own, proper):
+            raise InputError(f"{folder}: name it {proper}, or move it out of the folder")
+        if own and folder.name.lower() in _NEAR_FOLDERS.values() and file.path.suffix == ".tsv":
+            raise InputError(f"{file.path}: end its name with .txt, or move it out of the folder")
 
 
 Table = tuple[dict[str, np.ndarray], np.ndarray] | None
@@ -125,7 +138,7 @@ def _scores(own: _Files) -> Table:
     if not (file := own.parts.get("scores.csv")):
         return None
     with located(file.path):
-        return parse.scores(file.text())
+        return parse.scores(file.text(), bool(own.parts.keys() & {"tags.txt", "sentences.txt"}))
 
 
 def _lines(own: _Files, table: Table) -> Lines:

@@ -13,6 +13,7 @@ from jaxsum.query.dataset import Lexicon, spelling
 from jaxsum.text import words
 
 _SHOT_COLUMNS = ("shot", "shots", "shotid", "shotnumber")
+_UNSCORED = re.compile(r'([\s,;"-]|none|#n/a)+', re.IGNORECASE)
 _THOUSANDS = re.compile(r"(?<![\d,])(\d{1,2}),(\d{3})(?!,?\d)")
 
 
@@ -67,18 +68,26 @@ def _share_of_numbers(cells: Sequence[str]) -> float:
     return sum(map(_is_number, cells)) / sum(map(bool, cells))
 
 
-def scores(text: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
+def _refuse_unscored(text: str, header: int, last: int) -> None:
+    """Such a row may be a shot whose scores are missing. Dropping it would move the later ones."""
+    for line, cells in _numbered(text)[header:last]:
+        if cells.strip(" \xa0") and _UNSCORED.fullmatch(cells):
+            raise InputError(f"line {line}: has no scores; fill it, or remove it if it is no shot")
+
+
+def scores(text: str, is_counted: bool = False) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Return each concept's scores by shot, and the shot of each row.
 
     Rows of one shot are averaged first, and then a concept takes the best of its detectors.
+    `is_counted` says that another file has a line for each shot, so that a lost row would show.
     """
     rows = read_rows(text)
     first = next((n for n, (_, cells) in enumerate(rows) if _share_of_numbers(cells) >= 0.5), 0)
     if first == 0:
         raise InputError("needs a row of concept names, then a row of scores for each shot")
     # Above the numbers may stand titles, which fill fewer cells, and then units.
-    above = [cells for _, cells in rows[:first]]
-    header = max(above if max(map(len, above)) > 1 else above[-1:], key=lambda x: sum(map(bool, x)))
+    above = rows[:first] if any(len(x) > 1 for _, x in rows[:first]) else [rows[first - 1]]
+    top, header = max(above, key=lambda row: sum(map(bool, row[1])))
     rows = rows[first:]
     # A column without a name holds the row numbers of pandas or R, and one without numbers, notes.
     kept = [
@@ -105,6 +114,8 @@ def scores(text: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
         if (bad := ~np.isin(np.diff(given, prepend=0), (0, 1)) | (given == 0)).any():
             raise InputError(f"line {lines[bad.argmax()]}: shots must count up from 1 without gaps")
         ids = given.astype(int) - 1
+    elif not is_counted:
+        _refuse_unscored(text, top, lines[-1])
     means, columns = shot_means(values, ids), np.flatnonzero(~is_shot)
     concepts = {names[column].lower(): names[column] for column in columns}.values()
     if len(concepts) > len(set(keys[columns])):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from jaxsum.data.dataset import digest
 from jaxsum.errors import InputError, located
 from jaxsum.options import MAX_CONCEPTS, QUERY_METHODS, choose, within
 from jaxsum.query.dataset import MAX_SHOTS, QueryDataset, Shots
@@ -66,6 +67,10 @@ class Settings:
         videos = dataset.videos
         if len(videos) < 2:
             raise InputError("has one video, but one to train on and one to test on are needed")
+        seen: dict[str, Shots] = {}
+        for video in videos:
+            if (twin := seen.setdefault(digest(video.scores, video.tags), video)) is not video:
+                raise InputError(f"leaks: {video.key} is a copy of {twin.key}; remove one")
         if self.folds is None:
             self.folds = min(len(videos), _MAX_LEAVE_ONE_OUT)
         self.folds = within("folds", self.folds, 2, len(videos))

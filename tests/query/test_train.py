@@ -117,6 +117,12 @@ def test_a_stored_run_of_format_1_opens_and_summarizes():
         assert stored.model(method).summarize(video, "car, dog", length=6).shots.tolist() == shots
 
 
+def test_a_copy_of_a_video_is_refused(tiny):
+    copied = replace(tiny, videos=[*tiny.videos, replace(tiny.videos[0], key="again")])
+    with pytest.raises(InputError, match="leaks: again is a copy of video_1"):
+        query.train_query(copied)
+
+
 def test_three_concept_queries_are_unseen_and_need_built_references(tiny):
     run = query.train_query(
         tiny, methods="ranking", references="impatient", test_concepts=3, queries=5
