@@ -105,7 +105,7 @@ def video_groups(
     # h5py gives a name as bytes if it is not UTF-8.
     for name in (name for name in file if isinstance(name, bytes)):
         on_damage(f"{as_text(name)}: its name is not UTF-8 text")
-    for key in sorted((name for name in file if isinstance(name, str)), key=_natural):
+    for key in sorted((name for name in file if isinstance(name, str)), key=natural):
         if isinstance(group := file.get(key), h5py.Group):
             yield key, group
         elif group is None:
@@ -123,9 +123,8 @@ def read_video(key: str, group: h5py.Group) -> tuple[Video, str | None] | None:
             raise InputError(f"{key}: '{name}' is not an array, or is a link to something missing")
     for name, array in found.items():
         # HDF5 would read the missing part as zeros.
-        for source in virtual_files(array):
-            if not any((at / source).exists() for at in (Path(array.file.filename).parent, Path())):
-                raise InputError(f"{key}: '{name}' is partly in {source}, which is missing")
+        if lost := _lost_source(array):
+            raise InputError(f"{key}: '{name}' is partly in {lost}, which is missing")
         if (array.size or 0) > MAX_ARRAY_ENTRIES:
             limit = f"over the limit of {MAX_ARRAY_ENTRIES:,} entries"
             raise InputError(f"{key}: '{name}' has shape {array.shape}, {limit}")
@@ -139,6 +138,22 @@ def virtual_files(array: h5py.Dataset) -> list[str]:
     """Return the other files that a virtual array is made from."""
     sources = array.virtual_sources() if array.is_virtual else []
     return [source.file_name for source in sources if source.file_name != "."]
+
+
+def _lost_source(array: h5py.Dataset) -> str | None:
+    """Name a part of a virtual array that is in none of the places where HDF5 looks for it."""
+    parts = array.virtual_sources() if array.is_virtual else []
+    for name, inside in {(part.file_name, part.dset_name) for part in parts}:
+        own, given = Path(array.file.filename), Path(name)
+        tail = given.name if given.is_absolute() else given
+        nearby = [at / tail for at in (own.parent, Path(), own.resolve().parent)]
+        places = [own] if name == "." else [given] * given.is_absolute() + nearby
+        if (found := next((path for path in places if path.is_file()), None)) is None:
+            return name
+        with h5py.File(found, "r") as source:
+            if inside not in source:
+                return f"{inside} of {found.name}"
+    return None
 
 
 def _title(stored: h5py.Dataset) -> str:
@@ -200,7 +215,7 @@ def arrays_in(group: h5py.Group) -> dict[str, h5py.Dataset]:
     return {name: found[name] for name in _ARRAYS if name in found}
 
 
-def _natural(key: str) -> list[str | int]:
+def natural(key: str) -> list[str | int]:
     """Sort video_2 before video_10."""
     return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", key))]
 

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,18 @@ import numpy as np
 
 from jaxsum.data import safe_hdf5
 from jaxsum.data.dataset import Dataset, Video, check_coverage
-from jaxsum.data.eccv16 import load_dataset, virtual_files
+from jaxsum.data.eccv16 import load_dataset, natural, virtual_files
 from jaxsum.data.files import PathLike, existing_file
 from jaxsum.data.label_tables import Annotation, video_key
-from jaxsum.data.labels import STRIDE, Labels, frame_slack, frame_values, label_arrays, read_labels
+from jaxsum.data.labels import (
+    STRIDE,
+    Labels,
+    frame_slack,
+    frame_values,
+    label_arrays,
+    read_labels,
+    readings,
+)
 from jaxsum.data.outputs import check_new, creating
 from jaxsum.errors import InputError, located
 
@@ -131,7 +140,10 @@ def _order(labels: Labels, dataset: Dataset) -> list[str]:
         return []
     slack, ranked = 2 * np.array([*map(frame_slack, lengths)]), np.sort(lengths)
     alike = ranked.searchsorted(lengths + slack, "right") - ranked.searchsorted(lengths - slack)
-    trusted = (alike == 1) | (np.mean(alike == 1) > 0.5)
+    # Whether clip9 or clip10 comes first depends on the program that listed them.
+    files = [natural(str(path)) for path, _ in labels.videos.values()]
+    stays = np.equal(sorted(range(len(files)), key=files.__getitem__), range(len(files)))
+    trusted = (alike == 1) | (stays & (np.mean(alike == 1) > 0.5))
     return [name if own else "" for name, own in zip(labels.videos, trusted, strict=True)]
 
 
@@ -152,17 +164,30 @@ def _match(
             path, annotation = labels.videos[name]
             with located(f"does not match {annotation.name or name} in {path}, taken by {how}"):
                 return name, how, _fit(video, group, annotation)
+    if not _is_ranked(video.gtscore):
+        return None
     fitting = {}
-    for name, (_, annotation) in labels.videos.items():
-        try:
-            fit = _fit(video, group, annotation)
-        except InputError:
-            continue
-        if fit.correlation is not None:
-            fitting[name] = fit
+    for name in _of_its_length(video, group, labels):
+        with suppress(InputError):
+            fitting[name] = _fit(video, group, labels.videos[name][1])
     if len(fitting) > 1:
         raise InputError(f"fits the labels of {' and '.join(fitting)}; give it a 'video_name'")
     return next(((name, "gtscore", fit) for name, fit in fitting.items()), None)
+
+
+def _of_its_length(video: Video, group: h5py.Group, labels: Labels) -> list[str]:
+    """Name the labels that may fit. Every video is tried against all, so this must be quick."""
+    if video.n_frames is None:
+        return list(labels.videos)
+    try:
+        picks, times, duration = _timing(video, group, Annotation())
+    except InputError:
+        return []
+    return [
+        name
+        for name, (_, own) in labels.videos.items()
+        if own.values is None or readings(own, len(times), len(picks), duration)
+    ]
 
 
 def _fit(video: Video, group: h5py.Group, annotation: Annotation) -> _Fit:

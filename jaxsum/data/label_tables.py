@@ -34,7 +34,10 @@ _BOOKKEEPING = (
     "|secs?|seconds|milliseconds|minutes|h?h?mmss"
 )
 _TELLING_ROWS = 8
-_TOTALS = "(mean|average|avg|median|total|sum|std|gt)(score)?"
+_TOTALS = (
+    "(mean|average|avg|median|total|sum|gt|sd|std|stdd?ev|standarddeviation|var|variance"
+    "|min|minimum|max|maximum|count)(scores?|rating|importance)?"
+)
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 VIDEO_SUFFIX = re.compile(
     r"\.(3gp|asf|avi|dv|flv|m2?ts|m4v|mkv|mov|mp4|mpe?g|mxf|ogv|ts|vob|webm|wmv)$", re.IGNORECASE
@@ -108,6 +111,8 @@ def from_rows(rows: list[Row], stem: str) -> dict[str, Annotation]:
     _refuse_grouping(body, [*scores, *(columns[k] for k in ("start", "end") if k in columns)])
 
     videos: dict[str, dict[str, list[Row]]] = defaultdict(lambda: defaultdict(list))
+    if "video" in columns:
+        _refuse_namesakes(cells[columns["video"]] for _, cells in body)
     for where, cells in body:
         names = {"video": stem, "annotator": ""}
         for role in names.keys() & columns.keys():
@@ -120,6 +125,16 @@ def from_rows(rows: list[Row], stem: str) -> dict[str, Annotation]:
     if len(header) == 1:
         found[video_key(stem)].gaps = _gaps([where for where, _ in body])
     return found
+
+
+def _refuse_namesakes(names: Iterable[str]) -> None:
+    """Cameras reuse file names, and labels are matched without their folder."""
+    seen: dict[str, tuple[str, str]] = {}
+    for name in dict.fromkeys(names):
+        if folder := _folded(name).replace("\\", "/").removeprefix("./").rpartition("/")[0]:
+            other_folder, other = seen.setdefault(video_key(name), (folder, name))
+            if other_folder != folder:
+                raise InputError(f"{other} and {name} share a name; rename one of the videos")
 
 
 def _gaps(places: list[str]) -> list[str]:

@@ -137,30 +137,37 @@ def frame_slack(frames: int) -> int:
     return max(2, frames // 1000)
 
 
+def readings(annotation: Annotation, frames: int, steps: int, duration: float) -> dict[str, int]:
+    """Return what the values could be counting, and how many of those the video has."""
+    assert annotation.values is not None
+    count, found = annotation.values.shape[1], {}
+    if annotation.unit != "step" and abs(count - frames) <= frame_slack(frames):
+        found["frame"] = frames
+    if annotation.unit != "frame":
+        coarse = {"step": steps, "half second": math.ceil(duration / _STEP - 1e-6)}
+        found |= {unit: own for unit, own in coarse.items() if abs(count - own) <= 1}
+    return found
+
+
 def _per_frame(
     annotation: Annotation, times: np.ndarray, duration: float, picks: np.ndarray
 ) -> np.ndarray:
     """Spread values over the frames, going by their count where the file names no unit."""
     assert annotation.values is not None
     count, frames = annotation.values.shape[1], len(times)
-    # Each reading: how many values it expects, by how many it may be off, and each frame's value.
-    readings = []
-    if annotation.unit != "step":
-        readings.append((frames, frame_slack(frames), np.arange(frames)))
-    if annotation.unit != "frame":
-        held = np.searchsorted(picks, np.arange(frames), "right") - 1
-        readings.append((len(picks), 1, held))
-        # A frame that stays on show for several half seconds is one pick.
-        halves = np.ceil(times[picks] / _STEP - 1e-6).astype(int)
-        readings.append((math.ceil(duration / _STEP - 1e-6), 1, halves[held]))
-    fitting = [each for each in readings if abs(count - each[0]) <= each[1]]
-    if not fitting:
+    if not (fitting := readings(annotation, frames, len(picks), duration)):
         unit = f"{annotation.unit}s" if annotation.unit else "values"
         raise InputError(
             f"the labels have {count:,} {unit}, but the video has {frames:,} frames "
             f"and {len(picks):,} steps"
         )
-    expected, _, index = min(fitting, key=lambda each: abs(count - each[0]))
+    unit, expected = min(fitting.items(), key=lambda each: abs(count - each[1]))
     if annotation.gaps and count + len(annotation.gaps) == expected:
         raise InputError(f"{annotation.gaps[0]}: a score is missing; fill it, or remove the line")
+    index = np.arange(frames)
+    if unit != "frame":
+        index = np.searchsorted(picks, index, "right") - 1
+    if unit == "half second":
+        # A frame that stays on show for several half seconds is one pick.
+        index = np.ceil(times[picks] / _STEP - 1e-6).astype(int)[index]
     return annotation.values.take(index, axis=1, mode="clip")

@@ -68,16 +68,22 @@ def _refuse_copies(tested: list[Video], trained: list[Video]) -> None:
     by_labels = defaultdict(list)
     for video in trained:
         if video.gtscore is not None and video.has("features"):
-            by_labels[video.gtscore.tobytes()].append(video)
+            by_labels[_rounded(video.gtscore)].append(video)
     for video in (video for video in tested if video.has("features")):
         if twin := by_features.get(video.features_hash):
             raise InputError(f"leaks: test video {video.key} has the same features as {twin.key}")
-        others = [] if video.gtscore is None else by_labels[video.gtscore.tobytes()]
+        others = [] if video.gtscore is None else by_labels[_rounded(video.gtscore)]
         for twin in others if len(others) <= _MOST_COPIES else ():
             if _nearly_equal(video, twin):
                 raise InputError(
                     f"leaks: test video {video.key} is a rounded or rescaled copy of {twin.key}"
                 )
+
+
+@np.errstate(over="ignore")
+def _rounded(labels: np.ndarray) -> bytes:
+    """A copy in half precision has its labels rounded too."""
+    return labels.astype(np.float16).tobytes()
 
 
 def _nearly_equal(*videos: Video) -> bool:

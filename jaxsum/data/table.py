@@ -4,7 +4,9 @@ import csv
 import io
 import math
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 from jaxsum.data.files import MAX_DOCUMENT_BYTES, PathLike, existing_file
@@ -49,10 +51,13 @@ def read_rows(text: str) -> list[tuple[int, list[str]]]:
         separator, text = declared[1], text[declared.end() :]
     else:
         separator = _separator(text)
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-    rows, line = [], 1
+    parse = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    lines = io.StringIO(text, newline=None).readlines()
+    reader, rows, line = parse(lines), [], 1
     try:
         for row in reader:
+            if reader.line_num > line:
+                _refuse_open_quote(parse(lines[line - 1 : reader.line_num], strict=True), line)
             cells = [cell.strip() for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
@@ -62,6 +67,14 @@ def read_rows(text: str) -> list[tuple[int, list[str]]]:
     except csv.Error as error:
         raise InputError(f"line {line}: not valid CSV: {error}") from None
     return rows
+
+
+def _refuse_open_quote(strict_reader: Iterator[list[str]], line: int) -> None:
+    """A quote left open would swallow the rows below it."""
+    try:
+        next(strict_reader)
+    except csv.Error:
+        raise InputError(f"line {line}: a quote is opened and not closed") from None
 
 
 def _separator(text: str) -> str:

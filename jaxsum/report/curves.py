@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 
 from jaxsum.data.files import PathLike, replacing
 from jaxsum.report.tables import title
+from jaxsum.train.folder import load_run
 from jaxsum.train.results import Result
 
 
@@ -23,11 +24,12 @@ def _by_fold(axes: Axes, curves: np.ndarray, colour: str, label: str) -> None:
     axes.plot(curves[:, 0], "o", color=colour, label=label)
 
 
-def save_curves(result: Result, path: PathLike) -> None:
+def save_curves(result: Result | PathLike, path: PathLike) -> None:
     """Draw each run's loss and tau by epoch, their means, and the chosen epochs.
 
     A closed-form model has no epochs, so its folds are drawn side by side.
     """
+    result = result if isinstance(result, Result) else load_run(result)
     figure = Figure(figsize=(11, 4.4), layout="constrained")
     # matplotlib's own wrapping reads text between dollar signs as mathematics.
     figure.suptitle(textwrap.fill(title(result.summary()), 110), parse_math=False, fontsize=11)

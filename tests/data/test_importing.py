@@ -211,8 +211,12 @@ def test_a_name_that_is_not_unicode_is_printed(jaxsum, write_h5, usual):
 
 @pytest.mark.parametrize(
     ("frames", "names"),
-    [([300] * 12, range(1, 13)), ([300, 450, 600], ["video_1", "video_2", "video_4"])],
-    ids=["equal lengths", "named after groups"],
+    [
+        ([300] * 12, range(1, 13)),
+        ([300, 450, 600], ["video_1", "video_2", "video_4"]),
+        ([300, 450, 600, 900, 900], ["a", "b", "c", "clip9", "clip10"]),
+    ],
+    ids=["equal lengths", "named after groups", "two ways to sort"],
 )
 def test_order_never_gives_another_videos_labels(write_h5, tmp_path, frames, names):
     (folder := tmp_path / "labels").mkdir()

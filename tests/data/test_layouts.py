@@ -111,6 +111,13 @@ def test_a_virtual_array_needs_all_its_files(write_h5, tmp_path):
     with h5py.File(tmp_path / "whole.h5", "w") as file:
         file.create_group("v").create_virtual_dataset("features", layout)
     assert load_dataset(tmp_path / "whole.h5")["v"].features.all()
+    (tmp_path / "elsewhere").mkdir()
+    (link := tmp_path / "elsewhere" / "link.h5").symlink_to(tmp_path / "whole.h5")
+    assert load_dataset(link)["v"].features.all()
+    with h5py.File(part, "r+") as file:
+        file.move("v", "w")
+    with pytest.raises(InputError, match=r"v/features of part\.h5, which is missing"):
+        load_dataset(tmp_path / "whole.h5")
     part.unlink()
     with pytest.raises(InputError, match=r"part\.h5, which is missing"):
         load_dataset(tmp_path / "whole.h5")

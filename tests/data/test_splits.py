@@ -103,7 +103,7 @@ def test_published_split_files(real_data, tvsum):
 def test_a_rounded_copy_leaks_but_another_video_with_its_labels_does_not(small, change):
     first = small.videos[0]
     split = Split([video.key for video in small], ["new"])
-    copy = Video("new", change(first.features), first.gtscore)
+    copy = Video("new", features := change(first.features), first.gtscore.astype(features.dtype))
     with pytest.raises(InputError, match="new is a rounded or rescaled copy of video_1"):
         split.checked(Dataset([*small, copy]))
     other = replace(copy, features=np.random.default_rng(0).normal(size=first.features.shape))
