@@ -6,7 +6,7 @@ Names load on first use, so that `jaxsum --help` and input errors need not wait 
 import importlib
 from typing import Any
 
-__version__ = "0.6.0"
+__version__ = "0.7.0"
 
 _MODULES = ("data", "dpp", "hosts", "metrics", "models", "perturb", "query", "shots")
 _HOMES = {

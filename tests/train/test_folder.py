@@ -35,6 +35,12 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+def test_a_folder_draws_the_curves_of_its_result(finished, tmp_path):
+    jaxsum.save_curves(finished, tmp_path / "a.png")
+    jaxsum.save_curves(str(finished.folder), tmp_path / "b.png")
+    assert len(set(contents(tmp_path).values())) == 1
+
+
 def test_a_folder_opens_as_it_was_returned(finished):
     loaded = jaxsum.load_run(finished.folder)
     assert loaded.summary() == finished.summary()
