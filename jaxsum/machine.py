@@ -18,6 +18,17 @@ from jax.experimental.compilation_cache import compilation_cache
 
 # Each run in flight holds its own weights and scratch memory. XLA spreads each over all cores.
 _MAX_THREADS = 4
+_COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    "cpu": {"xla_cpu_prefer_vector_width": 512},
+    # Leave products to cuBLAS, and skip the searches that take most of a compile.
+    "gpu": {
+        "xla_gpu_enable_triton_gemm": False,
+        "xla_gpu_autotune_level": 0,
+        # Merging the query and key products costs a copy of their results and gradients.
+        "xla_gpu_dot_merger_threshold_mb": 0,
+        "xla_disable_hlo_passes": "triton-softmax-rewriter",
+    },
+}
 
 
 @cache
@@ -52,16 +63,24 @@ def fastest_mapping() -> str:
 
 
 def compiler_options() -> dict[str, Any]:
-    """On a GPU, leave products to cuBLAS, and skip the searches that take most of a compile."""
-    if jax.default_backend() != "gpu":
+    """Return XLA's options for large programs. They change only the speed."""
+    backend = jax.default_backend()
+    # AVX-512 processors from before bfloat16 lower their clock for wide vectors.
+    if backend == "cpu" and "avx512_bf16" not in _cpu_features():
         return {}
-    return {
-        "xla_gpu_enable_triton_gemm": False,
-        "xla_gpu_autotune_level": 0,
-        # Merging the query and key products costs a copy of their results and gradients.
-        "xla_gpu_dot_merger_threshold_mb": 0,
-        "xla_disable_hlo_passes": "triton-softmax-rewriter",
-    }
+    options = _COMPILER_OPTIONS.get(backend, {})
+    return dict(filter(_is_known, options.items()))
+
+
+@cache
+def _is_known(option: tuple[str, Any]) -> bool:
+    """XLA drops options without notice, and then refuses to compile with them."""
+    try:
+        with on_cpu():
+            jax.jit(lambda x: x).lower(0).compile(dict([option]))
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
 
 
 def on_cpu() -> AbstractContextManager:

@@ -9,7 +9,7 @@ import pytest
 import scipy.stats
 
 import jaxsum
-from jaxsum import dpp, metrics, models, query
+from jaxsum import dpp, machine, metrics, models, query
 from jaxsum.models.temporal import TemporalScorer
 
 KEY = jax.random.key(0)
@@ -80,6 +80,12 @@ def test_tau_matches_scipy():
     a, b, where = rng.integers(9, size=70), rng.integers(5, size=(3, 70)), rng.random(70) < 0.8
     expected = [scipy.stats.kendalltau(a[where], row[where]).statistic for row in b]
     np.testing.assert_allclose(metrics.kendall_tau(a, b, where=where), expected, atol=1e-6)
+
+
+def test_a_compiler_option_that_xla_has_dropped_is_left_out(monkeypatch):
+    wanted = dict(machine._COMPILER_OPTIONS["gpu"])
+    monkeypatch.setitem(machine._COMPILER_OPTIONS, "gpu", wanted | {"xla_gpu_of_old": True})
+    assert machine.compiler_options() == wanted
 
 
 def test_training_learns(small):

@@ -6,7 +6,7 @@ its weights on each call.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +15,8 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, UInt8
 
+from jaxsum import machine
+from jaxsum.layout import row_major
 from jaxsum.models import eight_bit
 from jaxsum.models.products import Precision, matmul
 
@@ -120,7 +122,6 @@ def _mlp(x: Array, weights: Weights, tower: Tower) -> Array:
     return x + _linear(jax.nn.gelu(hidden, approximate=True), weights["fc2"], tower.precision)
 
 
-@partial(jax.jit, static_argnames="tower", donate_argnames="x")
 def _layer(x: Float[Array, "batch tokens width"], weights: Weights, tower: Tower) -> Array:
     batch, tokens, width = x.shape
     size, precision = width // tower.heads, tower.precision
@@ -129,12 +130,19 @@ def _layer(x: Float[Array, "batch tokens width"], weights: Weights, tower: Tower
     qkv = qkv.reshape(batch, tokens, 3, tower.heads, size)
     q, k, v = (_rounded(qkv[:, :, n].swapaxes(1, 2), precision) for n in range(3))
     logits = matmul(q, k, precision, transpose_b=True)
-    odds = _rounded(jnp.exp((logits - logits.max(axis=-1, keepdims=True)) * size**-0.5), precision)
+    largest = row_major(logits.max(axis=-1, keepdims=True))
+    odds = _rounded(jnp.exp((logits - largest) * size**-0.5), precision)
     # A column of ones makes the product sum the odds too, which saves two passes over them.
     mixed = matmul(odds, jnp.pad(v, [(0, 0)] * 3 + [(0, 1)], constant_values=1), precision)
     mixed = mixed[..., :-1] / mixed[..., -1:]
     x = x + _linear(mixed.swapaxes(1, 2).reshape(-1, width), weights["out"], precision)
     return _mlp(x, weights, tower).reshape(batch, tokens, width)
+
+
+@cache
+def _compiled_layer() -> Callable[[Array, Weights, Tower], Array]:
+    options = machine.compiler_options()
+    return jax.jit(_layer, static_argnames="tower", donate_argnames="x", compiler_options=options)
 
 
 @partial(jax.jit, static_argnames="tower")
@@ -165,7 +173,7 @@ def embed_images(
     """Return the embeddings of resized RGB images, before scaling to unit length."""
     x = _stem(images, weights["stem"], tower)
     for layer in weights["layers"]:
-        x = _layer(x, layer, tower)
+        x = _compiled_layer()(x, layer, tower)
     return _pool(x, weights["head"], tower)
 
 
@@ -180,7 +188,7 @@ def embed_texts(
     xs = [jnp.array(batch + positions) for batch in batches]
     for layer in layer_weights(read, "text_model", tower):
         layer = jax.device_put(layer)
-        xs = [_layer(x, layer, tower) for x in jax.block_until_ready(xs)]
+        xs = [_compiled_layer()(x, layer, tower) for x in jax.block_until_ready(xs)]
     last = np.concatenate([np.asarray(x)[:, -1] for x in xs])
     norm, head = (_pair(read, f"text_model.{name}") for name in ("final_layer_norm", "head"))
     return np.asarray(_text_head(last, norm, head, tower))
