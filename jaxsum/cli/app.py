@@ -4,10 +4,12 @@ import atexit
 import gc
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from threading import Timer
+from typing import Annotated, Any
 
 import typer
 
@@ -81,7 +83,24 @@ def _unwinding() -> Iterator[None]:
             if (number := getattr(signal, name, 0)) and signal.getsignal(number) == signal.SIG_DFL:
                 signal.signal(number, lambda received, _: sys.exit(128 + received))
                 restore.callback(signal.signal, number, signal.SIG_DFL)
+        restore.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
+        sys.unraisablehook = partial(_stop_again, sys.unraisablehook)
         yield
+
+
+def _stop_again(report: Callable, lost: Any) -> None:
+    """Python drops what is raised in a garbage collection callback, and JAX has one."""
+    match lost.exc_value:
+        case KeyboardInterrupt():
+            number = int(signal.SIGINT)
+        case SystemExit(code=int(code)) if code > 128:
+            number = code - 128
+        case _:
+            return report(lost)
+    # Raised at once, it would be dropped here too.
+    timer = Timer(0.05, signal.raise_signal, [number])
+    timer.daemon = True
+    return timer.start()
 
 
 @_unwinding()

@@ -16,6 +16,7 @@ MAX_FRAMES = 5_000_000
 MAX_WIDTH = 16_384
 # Larger features stay in their file, and whatever is made from them is not kept either.
 MAX_HELD_BYTES = 2**29
+EMPTY_SUMMARY = "'user_summary' chooses no frame, so any F-score is 0"
 
 
 @dataclass(frozen=True)

@@ -151,7 +151,7 @@ def _lost_source(array: h5py.Dataset) -> str | None:
         if (found := next((path for path in places if path.is_file()), None)) is None:
             return name
         with h5py.File(found, "r") as source:
-            if inside not in source:
+            if not isinstance(source.get(inside), h5py.Dataset):
                 return f"{inside} of {found.name}"
     return None
 

@@ -140,9 +140,10 @@ def _order(labels: Labels, dataset: Dataset) -> list[str]:
         return []
     slack, ranked = 2 * np.array([*map(frame_slack, lengths)]), np.sort(lengths)
     alike = ranked.searchsorted(lengths + slack, "right") - ranked.searchsorted(lengths - slack)
-    # Whether clip9 or clip10 comes first depends on the program that listed them.
-    files = [natural(str(path)) for path, _ in labels.videos.values()]
-    stays = np.equal(sorted(range(len(files)), key=files.__getitem__), range(len(files)))
+    # Whether clip9 precedes clip10, or dog precedes Egg, depends on the program that listed them.
+    files = [str(path) for path, _ in labels.videos.values()]
+    keys: list = [str.casefold, natural, lambda name: natural(name.casefold())]
+    stays = np.all([np.equal(sorted(files, key=key), files) for key in keys], axis=0)
     trusted = (alike == 1) | (stays & (np.mean(alike == 1) > 0.5))
     return [name if own else "" for name, own in zip(labels.videos, trusted, strict=True)]
 

@@ -11,7 +11,7 @@ import h5py
 import numpy as np
 
 from jaxsum.data import eccv16, safe_hdf5
-from jaxsum.data.dataset import Dataset, Video, numbers
+from jaxsum.data.dataset import EMPTY_SUMMARY, Dataset, Video, numbers
 from jaxsum.data.files import PathLike, existing_file
 from jaxsum.data.recipes import is_rated, recipe_for
 from jaxsum.data.splits import Split, split_entries, split_from
@@ -105,7 +105,7 @@ class _Survey:
             "'gtscore' is constant, and ranks no step above another": (
                 video.gtscore is not None and not np.ptp(video.gtscore)
             ),
-            "'user_summary' chooses no frame, so any F-score is 0": video.summary_is_empty,
+            EMPTY_SUMMARY: video.summary_is_empty,
             "every step has the same features": (
                 features is not None and video.steps > 1 and (features == features[0]).all()
             ),

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -35,9 +35,19 @@ _BOOKKEEPING = (
 )
 _TELLING_ROWS = 8
 _TOTALS = (
+    "(scores?|rating|importance)?"
     "(mean|average|avg|median|total|sum|gt|sd|std|stdd?ev|standarddeviation|var|variance"
-    "|min|minimum|max|maximum|count)(scores?|rating|importance)?"
+    "|min|minimum|max|maximum|count)(scores?|rating|importance|all)?"
+    "|(n|num)(annotators|users|raters)"
 )
+# These are also people's names or initials. Each gives the values that the statistic may have.
+_NAMES_OR_TOTALS: dict[str, Callable[[np.ndarray], list]] = {
+    "max": lambda x: [x.max(axis=1)],
+    "min": lambda x: [x.min(axis=1)],
+    "sd": lambda x: [x.std(axis=1, ddof=n) for n in (0, 1)],
+    "var": lambda x: [x.var(axis=1, ddof=n) for n in (0, 1)],
+}
+_ROUNDING = 0.051
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 VIDEO_SUFFIX = re.compile(
     r"\.(3gp|asf|avi|dv|flv|m2?ts|m4v|mkv|mov|mp4|mpe?g|mxf|ogv|ts|vob|webm|wmv)$", re.IGNORECASE
@@ -131,10 +141,13 @@ def _refuse_namesakes(names: Iterable[str]) -> None:
     """Cameras reuse file names, and labels are matched without their folder."""
     seen: dict[str, tuple[str, str]] = {}
     for name in dict.fromkeys(names):
-        if folder := _folded(name).replace("\\", "/").removeprefix("./").rpartition("/")[0]:
-            other_folder, other = seen.setdefault(video_key(name), (folder, name))
-            if other_folder != folder:
-                raise InputError(f"{other} and {name} share a name; rename one of the videos")
+        folder = _folded(name).replace("\\", "/").removeprefix("./").rpartition("/")[0]
+        other_folder, other = seen.setdefault(video_key(name), (folder, name))
+        if other_folder != folder:
+            raise InputError(
+                f"{other} and {name} share a name; rename one of the videos, "
+                "or leave out the folders if they are one video"
+            )
 
 
 def _gaps(places: list[str]) -> list[str]:
@@ -182,11 +195,27 @@ def _columns(header: list[str], body: list[Row]) -> tuple[dict[str, int], list[i
         raise InputError(
             f"cannot tell what {header[numeric[0]]!r} holds; name it 'score', or remove it"
         )
-    numeric = [i for i in numeric if not re.fullmatch(_TOTALS, _plain(header[i]))] or numeric
+    numeric = _without_totals(header, body, numeric) or numeric
     if "start" not in columns and not numeric:
         raise InputError("has no column of scores")
     _refuse_counter(header, body, numeric)
     return columns, numeric
+
+
+def _without_totals(header: list[str], body: list[Row], columns: list[int]) -> list[int]:
+    names, rows = (
+        {index: _plain(header[index]) for index in columns},
+        body[every_nth(len(body), 1000)],
+    )
+    values = {index: np.array([_or_zero(cells[index]) for _, cells in rows]) for index in columns}
+    people = [index for index in columns if not re.fullmatch(_TOTALS, names[index])]
+    for name, statistic in _NAMES_OR_TOTALS.items():
+        for index in (index for index in columns if names[index] == name):
+            scores = np.transpose([values[person] for person in people])
+            forms = statistic(scores) if len(people) > 1 else []
+            if not any(np.allclose(values[index], form, 0, _ROUNDING) for form in forms):
+                people.append(index)
+    return sorted(people)
 
 
 def _refuse_counter(header: list[str], body: list[Row], columns: list[int]) -> None:

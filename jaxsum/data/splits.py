@@ -1,8 +1,9 @@
 """Which videos each fold trains, validates and tests on."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -15,6 +16,7 @@ from jaxsum.errors import InputError, located
 
 _SIDES = ("train", "val", "test")
 _MOST_COPIES = 8  # labels that more videos share tell none of them
+_ROUNDING = 0.01  # of the largest label
 
 
 @dataclass(frozen=True)
@@ -65,14 +67,11 @@ class Split:
 def _refuse_copies(tested: list[Video], trained: list[Video]) -> None:
     """Equal features show a copy. So do equal labels, beside features that differ only slightly."""
     by_features = {video.features_hash: video for video in trained}
-    by_labels = defaultdict(list)
-    for video in trained:
-        if video.gtscore is not None and video.has("features"):
-            by_labels[_rounded(video.gtscore)].append(video)
+    with_its_labels = _by_labels(trained)
     for video in (video for video in tested if video.has("features")):
         if twin := by_features.get(video.features_hash):
             raise InputError(f"leaks: test video {video.key} has the same features as {twin.key}")
-        others = [] if video.gtscore is None else by_labels[_rounded(video.gtscore)]
+        others = [] if video.gtscore is None else with_its_labels(video.gtscore)
         for twin in others if len(others) <= _MOST_COPIES else ():
             if _nearly_equal(video, twin):
                 raise InputError(
@@ -80,10 +79,25 @@ def _refuse_copies(tested: list[Video], trained: list[Video]) -> None:
                 )
 
 
-@np.errstate(over="ignore")
-def _rounded(labels: np.ndarray) -> bytes:
-    """A copy in half precision has its labels rounded too."""
-    return labels.astype(np.float16).tobytes()
+def _by_labels(videos: list[Video]) -> Callable[[np.ndarray], list[Video]]:
+    """Return a search for the videos that have given labels, to within rounding."""
+    by_steps = defaultdict(list)
+    for video in videos:
+        if video.gtscore is not None and video.has("features"):
+            by_steps[video.steps].append(video)
+
+    @cache
+    def table(steps: int) -> tuple[np.ndarray, np.ndarray]:
+        rows = np.reshape([np.asarray(video.gtscore) for video in by_steps[steps]], (-1, steps))
+        return rows, rows.mean(axis=1)
+
+    def search(labels: np.ndarray) -> list[Video]:
+        (rows, means), slack = table(len(labels)), _ROUNDING * abs(labels).max()
+        near = np.flatnonzero(abs(means - labels.mean()) <= slack)
+        same = near[abs(rows[near] - labels).max(axis=1) <= slack]
+        return [by_steps[len(labels)][number] for number in same]
+
+    return search
 
 
 def _nearly_equal(*videos: Video) -> bool:

@@ -57,7 +57,9 @@ def read_rows(text: str) -> list[tuple[int, list[str]]]:
     try:
         for row in reader:
             if reader.line_num > line:
-                _refuse_open_quote(parse(lines[line - 1 : reader.line_num], strict=True), line)
+                own = (re.sub('" +', '"', text) for text in lines[line - 1 : reader.line_num])
+                if _swallows_rows(row, separator) or not _is_valid(parse(own, strict=True)):
+                    raise InputError(f"line {line}: a quote is opened and not closed")
             cells = [cell.strip() for cell in row]
             while cells and not cells[-1]:
                 cells.pop()
@@ -69,12 +71,21 @@ def read_rows(text: str) -> list[tuple[int, list[str]]]:
     return rows
 
 
-def _refuse_open_quote(strict_reader: Iterator[list[str]], line: int) -> None:
-    """A quote left open would swallow the rows below it."""
+def _is_valid(strict_reader: Iterator[list[str]]) -> bool:
     try:
         next(strict_reader)
     except csv.Error:
-        raise InputError(f"line {line}: a quote is opened and not closed") from None
+        return False
+    return True
+
+
+def _swallows_rows(row: list[str], separator: str) -> bool:
+    """Whether a cell holds whole rows of data, as between two ditto marks."""
+    inner = (line.split(separator) for cell in row for line in cell.split("\n")[1:])
+    return any(
+        len(cells) >= max(len(row), 2) and any(re.fullmatch(r" *\d[\d.,:]* *", x) for x in cells)
+        for cells in inner
+    )
 
 
 def _separator(text: str) -> str:

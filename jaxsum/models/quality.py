@@ -68,10 +68,12 @@ def logistic_loss(
 
 
 def top_steps(labels: Float[Array, " steps"], where: Bool[Array, " steps"]) -> Array:
-    """Mark the top 15% and what ties with them, but nothing that ties with the lowest."""
+    """Mark the top 15% and what ties with them, unless that is the lowest label or a background."""
     count = -(-where.sum() * SUMMARY_PERCENT // 100)
     least = jnp.sort(jnp.where(where, labels, -jnp.inf))[-count]
-    return where & (labels >= least) & (labels > jnp.where(where, labels, jnp.inf).min())
+    above = where & (labels > least)
+    with_ties = where & (labels >= least) & (labels > jnp.where(where, labels, jnp.inf).min())
+    return jnp.where(above.any() & (with_ties.sum() > 2 * count), above, with_ties)
 
 
 def _mask(where: Array | None, scores: Array, other: Array) -> Array:

@@ -22,7 +22,10 @@ def detector_scores(video: Shots) -> np.ndarray:
 
 def shot_features(video: Shots) -> np.ndarray:
     """Return [h; l], where h is the concept scores scaled to length 1."""
-    return np.hstack([unit_rows(detector_scores(video)), np.asarray(video.context)])
+    scores = detector_scores(video)
+    # Scaled, a lone concept would be 1 in every shot.
+    h = unit_rows(scores) if scores.shape[1] > 1 else scores
+    return np.hstack([h, np.asarray(video.context)])
 
 
 def feature_scales(layer: str, queries: Sequence[Query], concepts: int) -> np.ndarray:

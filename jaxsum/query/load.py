@@ -97,7 +97,7 @@ def _sort_out(files: list[File]) -> tuple[File | None, dict[str, _Files]]:
             part = name if name in _PARTS else "tags.txt"
             if other := videos[folder].parts.get(part):
                 raise InputError(f"{other.path} and {file.path} both belong to the video {folder}")
-            housed(folder, file.path.parent).parts[part] = file
+            videos[folder].parts[part] = file
         elif not name.endswith((".txt", ".csv")) or name.startswith("readme"):
             continue
         elif folder.lower() == "summaries":
@@ -117,7 +117,10 @@ def _sort_out(files: list[File]) -> tuple[File | None, dict[str, _Files]]:
 
 def _refuse_misnamed(files: list[File], videos: dict[str, _Files]) -> None:
     """Passing over `scores.tsv`, say, would train on simulated scores in place of the user's."""
+    read = {file.path.with_suffix("") for file in files if file.path.suffix in (".txt", ".csv")}
     for file in files:
+        if file.path.suffix.lower() not in (".txt", ".csv", ".tsv"):
+            continue
         own, near = videos.get(file.path.parent.name), _NEAR_PART.fullmatch(file.path.name.lower())
         if own and near:
             part = next(name for name in _PARTS if name.startswith(near[1]))
@@ -126,7 +129,8 @@ def _refuse_misnamed(files: list[File], videos: dict[str, _Files]) -> None:
         folder, own = file.path.parent, videos.get(file.path.parent.parent.name)
         if own and (proper := _NEAR_FOLDERS.get(folder.name.lower())) and not getattr(own, proper):
             raise InputError(f"{folder}: name it {proper}, or move it out of the folder")
-        if own and folder.name.lower() in _NEAR_FOLDERS.values() and file.path.suffix == ".tsv":
+        is_lone_tsv = file.path.suffix == ".tsv" and file.path.with_suffix("") not in read
+        if own and folder.name.lower() in _NEAR_FOLDERS.values() and is_lone_tsv:
             raise InputError(f"{file.path}: end its name with .txt, or move it out of the folder")
 
 
@@ -217,6 +221,20 @@ def _context(file: File, table: Table) -> np.ndarray:
     return context_features(features, table[1])
 
 
+def _chosen_shots(frames: np.ndarray, shots: np.ndarray, picks: np.ndarray | None) -> np.ndarray:
+    """Mark the shots that are mostly chosen, and one for each highlight that those would miss."""
+    chosen = np.add.reduceat(frames, shots[:, 0], dtype=int) * 2 > np.diff(shots)[:, 0]
+    edges = np.flatnonzero(np.diff(frames > 0, prepend=False, append=False)).reshape(-1, 2)
+    if picks is not None:
+        # A few frames between two steps are the blur of a cut, not a highlight.
+        edges = edges[np.diff(np.searchsorted(picks, edges))[:, 0] > 0]
+    for start, end in edges:
+        ids = shots[:, 0].searchsorted(np.arange(start, end), "right") - 1
+        if not chosen[ids].any():
+            chosen[ids[0] + np.bincount(ids - ids[0]).argmax()] = True
+    return chosen
+
+
 def _from_h5(path: Path) -> QueryDataset:
     dataset, videos = eccv16.load_dataset(path), []
     with located(path), h5py.File(path) as file:
@@ -227,11 +245,8 @@ def _from_h5(path: Path) -> QueryDataset:
             group, shots = file[video.key], video.change_points
             if "concept_scores" not in group or shots is None or video.features is None:
                 raise InputError(f"{video.key}: needs concept_scores, change_points and features")
-            # A summary holds the shots of which the user chose most frames.
             users: Any = [] if video.user_summary is None else video.user_summary
-            chosen = [
-                np.add.reduceat(u, shots[:, 0], dtype=int) * 2 > np.diff(shots)[:, 0] for u in users
-            ]
+            chosen = [_chosen_shots(frames, shots, video.picks) for frames in users]
             context = context_features(video.features, video.shot_ids)
             context = np.pad(context, [(0, len(shots) - len(context)), (0, 0)])
             summaries = [np.flatnonzero(mask) for mask in chosen if mask.any()]

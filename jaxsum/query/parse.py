@@ -13,7 +13,7 @@ from jaxsum.query.dataset import Lexicon, spelling
 from jaxsum.text import words
 
 _SHOT_COLUMNS = ("shot", "shots", "shotid", "shotnumber")
-_UNSCORED = re.compile(r'([\s,;"-]|none|#n/a)+', re.IGNORECASE)
+_UNSCORED = re.compile(r'([\s,;"-]|none|missing|\?|#n/a|#[a-z/0]+[!?])+', re.IGNORECASE)
 _THOUSANDS = re.compile(r"(?<![\d,])(\d{1,2}),(\d{3})(?!,?\d)")
 
 

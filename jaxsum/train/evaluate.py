@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from jaxsum import shots
 from jaxsum.data import Scores, Video, read_scores, recipes
+from jaxsum.data.dataset import EMPTY_SUMMARY
 from jaxsum.data.eccv16 import DatasetLike, as_dataset
 from jaxsum.data.files import PathLike
 from jaxsum.errors import InputError, located
@@ -88,6 +89,9 @@ def _defined_mean(values: np.ndarray) -> float | None:
 
 def baselines(videos: Iterable[Video], recipe: str = "auto") -> dict[str, Metrics]:
     """Return the metrics of random scores, of annotator pairs, and of one against the rest."""
+    videos = list(videos)
+    if empty := [v.key for v in videos if v.summary_is_empty and v.change_points is not None]:
+        logging.getLogger("jaxsum").warning("%s: %s", abridged(empty, 3), EMPTY_SUMMARY)
     each = [_video_baselines(video, recipes.recipe_for(video, recipe)) for video in videos]
     return {name: mean_metrics(rows[name] for rows in each) for name in each[0]}
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from jaxsum.data import Video
+from jaxsum.data.dataset import EMPTY_SUMMARY
 from jaxsum.data.files import PathLike, existing_file
 from jaxsum.data.label_files import SUFFIXES
 from jaxsum.data.label_tables import VIDEO_SUFFIX, video_key
@@ -181,6 +182,8 @@ class _Job:
                 continue
             if isinstance(made, Record):
                 self._require_precision()
+                if made.video.summary_is_empty:
+                    notes.append(f"{path}: {EMPTY_SUMMARY}. --max-shot makes shots that fit one.")
                 made = store.add(made, number)
             done.append({"video": str(path), "key": made.key, "new": found is None})
             # Said of stored videos too, since a run that was killed never said it.

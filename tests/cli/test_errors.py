@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -124,3 +125,23 @@ def test_the_answer_is_quick_and_clean(answers, line):
         assert err.startswith("jaxsum: error: ") and ERRORS[line] in err
     else:
         assert (code, err) == (0, "") and out.startswith("Usage: jaxsum")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_inside_a_collection_callback_still_stops_the_command(number):
+    script = f"""
+import gc, signal, time
+from jaxsum.cli import app
+
+@app.app.command()
+def wait():
+    gc.callbacks.append(lambda *_: (gc.callbacks.clear(), signal.raise_signal({int(number)})))
+    gc.collect()
+    for _ in range(500):
+        time.sleep(0.01)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+app.main(["wait"])
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (128 + number, "")

@@ -215,8 +215,9 @@ def test_a_name_that_is_not_unicode_is_printed(jaxsum, write_h5, usual):
         ([300] * 12, range(1, 13)),
         ([300, 450, 600], ["video_1", "video_2", "video_4"]),
         ([300, 450, 600, 900, 900], ["a", "b", "c", "clip9", "clip10"]),
+        ([300, 450, 600, 900, 900], ["A", "B", "C", "dog", "Egg"]),
     ],
-    ids=["equal lengths", "named after groups", "two ways to sort"],
+    ids=["equal lengths", "named after groups", "two ways to sort", "letter case"],
 )
 def test_order_never_gives_another_videos_labels(write_h5, tmp_path, frames, names):
     (folder := tmp_path / "labels").mkdir()

@@ -115,7 +115,8 @@ def test_a_virtual_array_needs_all_its_files(write_h5, tmp_path):
     (link := tmp_path / "elsewhere" / "link.h5").symlink_to(tmp_path / "whole.h5")
     assert load_dataset(link)["v"].features.all()
     with h5py.File(part, "r+") as file:
-        file.move("v", "w")
+        del file["v/features"]
+        file["v/features"] = h5py.ExternalLink("gone.h5", "x")
     with pytest.raises(InputError, match=r"v/features of part\.h5, which is missing"):
         load_dataset(tmp_path / "whole.h5")
     part.unlink()

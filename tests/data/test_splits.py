@@ -96,6 +96,7 @@ def test_published_split_files(real_data, tvsum):
     "change",
     [
         lambda x: x.astype(np.float16),
+        lambda x: x.round(2),
         lambda x: 3 * x,
         lambda x: x / np.linalg.norm(x, axis=1, keepdims=True),
     ],
@@ -103,7 +104,7 @@ def test_published_split_files(real_data, tvsum):
 def test_a_rounded_copy_leaks_but_another_video_with_its_labels_does_not(small, change):
     first = small.videos[0]
     split = Split([video.key for video in small], ["new"])
-    copy = Video("new", features := change(first.features), first.gtscore.astype(features.dtype))
+    copy = Video("new", change(first.features), first.gtscore.round(2))
     with pytest.raises(InputError, match="new is a rounded or rescaled copy of video_1"):
         split.checked(Dataset([*small, copy]))
     other = replace(copy, features=np.random.default_rng(0).normal(size=first.features.shape))

@@ -49,12 +49,14 @@ def test_without_diversity_it_is_the_logistic_loss(video):
     np.testing.assert_allclose(plain, jax.jit(logistic_loss)(scores, labels), rtol=1e-4)
 
 
-def test_ties_with_the_top_are_in_and_ties_with_the_lowest_are_out():
+def test_ties_with_the_top_are_in_and_a_background_is_out():
     def top(*labels):
         return np.flatnonzero(jax.jit(top_steps)(np.array(labels), np.ones(7, bool))).tolist()
 
     assert top(0.0, 3, 2, 2, 1, 0, 0) == [1, 2, 3]
     assert top(0.0, 3, 0, 0, 0, 0, 0) == [1]
+    assert top(0.0, 2, 2, 5, 2, 2, 2) == [3]
+    assert top(0.0, 2, 2, 2, 2, 2, 2) == [1, 2, 3, 4, 5, 6]
     assert top(*[0.5] * 7) == []
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jaxsum import InputError, query
-from jaxsum.data import save_dataset
+from jaxsum.data import Dataset, Video, save_dataset
 from jaxsum.query import parse
 
 SCORES = "car,sky:clear,sky:cloudy,boat\n0.9,0.1,0.2,0\n0.25,0.5,0,1\n0,0,0.75,0\n"
@@ -42,6 +42,12 @@ def test_qfvs_reads_alike_as_a_folder_and_as_a_zip_with_a_top_folder(tmp_path):
         np.testing.assert_equal((video.summaries, video.references), ([[0, 2]], {(0, 2): [0, 2]}))
 
 
+def test_qfvs_takes_the_users_own_scores(tmp_path):
+    scores = {"P01/scores.csv": "car,sky,tree\n1,1,0\n0,0,0\n0,0,0.5\n"}
+    (video,) = query.load_dataset(write(tmp_path, QFVS | scores)).videos
+    assert video.scores[2, 2] == 0.5 and video.tags[2, 2]
+
+
 @pytest.mark.parametrize(
     "changes",
     [
@@ -56,7 +62,7 @@ def test_qfvs_reads_alike_as_a_folder_and_as_a_zip_with_a_top_folder(tmp_path):
         {"a/summaries/ann.txt": "Ann, video 1\n[1, 3,\n3]"},
         {"a/tags.txt": "['car']\n['sky']\n['car']\n", "concepts.txt": "['car', 'sky']"},
         {"a/scores.csv": SCORES.replace("boat\n", "boat\n,,,\n")},
-        {"a/scores.tsv": "an earlier export"},
+        {"a/scores.tsv": "an earlier export", "a/summaries/ann.tsv": "2", "a/query/car.jpg": ""},
         {"a/summaries/ann.txt": "I parked the car.\ni parked the car\n"},
     ],
 )
@@ -136,6 +142,7 @@ def test_frames_are_averaged_before_detectors_are_pooled(tmp_path):
         ({"b/tags.txt": "car", "b/Query/car.txt": "1"}, "b/Query: name it queries"),
         ({"b/scores.csv": "car,sky\n1,0\n\n,\n0,1\n"}, "line 4: has no scores"),
         ({"b/scores.csv": "car,sky\n#N/A,#N/A\n0,1\n"}, "line 2: has no scores"),
+        ({"b/scores.csv": "car,sky\n#DIV/0!,#DIV/0!\n0,1\n"}, "line 2: has no scores"),
         ({"c/summaries/x.txt": "1"}, "c: has neither concept scores nor tags"),
     ],
 )
@@ -156,3 +163,14 @@ def test_an_h5_file_gives_shots_and_the_users_summaries(small, tmp_path):
     for ours, video in zip(query.load_dataset(path).videos, small, strict=True):
         chosen = [np.flatnonzero(user[video.change_points[:, 0]]) for user in video.user_summary]
         np.testing.assert_equal(ours.summaries, [shots for shots in chosen if len(shots)])
+
+
+def test_a_highlight_shorter_than_its_shot_keeps_a_shot(tmp_path):
+    # Shots of 20 frames: one inside shot 0, one across 1 and 2, all of 4 and a little of 5, a blip.
+    frames = np.isin(np.arange(140), np.r_[4:10, 37:48, 80:103, 121:123])
+    shots = np.c_[0:140:20, 19:140:20]
+    arrays = {"picks": np.arange(0, 140, 5), "change_points": shots, "user_summary": frames[None]}
+    save_dataset(Dataset([Video("v", np.eye(28), **arrays)]), path := tmp_path / "data.h5")
+    with h5py.File(path, "a") as file:
+        file.attrs["concepts"], file["v/concept_scores"] = ["car"], np.full((7, 1), 0.5)
+    np.testing.assert_equal(query.load_dataset(path).videos[0].summaries, [[0, 2, 4]])

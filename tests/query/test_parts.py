@@ -7,10 +7,16 @@ import pytest
 from scipy.optimize import minimize
 
 from jaxsum import InputError, metrics, query
+from jaxsum.query.features import shot_features
 from jaxsum.query.logistic import fit_logistic
 from jaxsum.query.quasi import group_sparse_code
 from jaxsum.query.references import Annotated, make_task
 from jaxsum.query.submod import Objectives
+
+
+def test_a_lone_concept_keeps_its_scores():
+    scores = np.array([[0.1], [0.9], [0.4]])
+    np.testing.assert_allclose(shot_features(query.Shots("v", scores))[:, :1], scores)
 
 
 def test_context_is_the_mean_correlation_with_neighbours():

@@ -41,6 +41,12 @@ def test_constant_scores_are_chance_and_missing_labels_are_absent(small):
     assert [summary[name] for name in ("kendall", "spearman", "f_score")] == [None] * 3
 
 
+def test_an_empty_summary_gets_a_warning(small, caplog):
+    video = replace(small["video_1"], user_summary=0 * small["video_1"].user_summary)
+    jaxsum.evaluate({"video_1": np.linspace(0, 1, video.steps)}, Dataset([video]))
+    assert "video_1: 'user_summary' chooses no frame" in caplog.text
+
+
 def test_negative_scores_get_a_warning_about_their_f_score(small, caplog):
     scores = np.linspace(0, 1, small["video_1"].steps)
     jaxsum.evaluate({"video_1": scores}, small)

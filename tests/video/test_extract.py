@@ -57,6 +57,12 @@ def test_the_file_is_eccv16(command, encoder):
     assert np.argwhere(group["concept_scores"] >= 0.5).tolist() == [[1, 0], [2, 1]]
 
 
+def test_scores_that_give_no_summary_get_a_note(command):
+    Path("clip0.csv").write_text("start,end,score\n0,5,5\n")
+    code, _, err = command("extract videos/clip0.mp4 --labels clip0.csv -o d.h5")
+    assert code == 0 and "clip0.mp4: 'user_summary' chooses no frame" in err
+
+
 def test_extract_train_summarize(command, scenes, tmp_path):
     assert command("extract videos --labels labels -o d.h5")[0] == 0
     assert command(f"train d.h5 {TRAIN} --epochs 40 --learning-rate 0.01 --out run")[0] == 0
