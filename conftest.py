@@ -3,7 +3,6 @@
 import gc
 import os
 import re
-from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -13,8 +12,6 @@ SHARED_DATA = Path(__file__).parent.parent / "shared" / "data"
 
 # Compiling is most of the tests' time. These cheapen the last stage, after XLA's own rewrites.
 _QUICK = "--xla_backend_optimization_level=1"
-if version("jaxlib").startswith("0.9."):
-    _QUICK += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 os.environ.setdefault("XLA_FLAGS", _QUICK)
 _SMALL_PROGRAMS = re.compile(
     r"tests/(dpp/(?!test_float32)|models/(?!test_siglip)|test_(perturb|mistakes)"

@@ -8,6 +8,7 @@ It uses the GPU if JAX has one; then so does PyTorch. Peers come from the `bench
 import argparse
 import resource
 from functools import partial
+from importlib.util import find_spec
 
 import dpp_peers as peers
 import jax
@@ -70,8 +71,10 @@ def greedy():
         others = {
             "NumPy float64": peers.numpy_greedy(L.astype(float), k),
             "NumPy float32": peers.numpy_greedy(L, k),
-            "submodlib": peers.submodlib_greedy(L, k),
         }
+        # It has no release for Python 3.14, and so is not in the extra.
+        if find_spec("submodlib"):
+            others["submodlib"] = peers.submodlib_greedy(L, k)
         ours = on_device(partial(dpp.greedy_map, k=k), L if count > 1 else L[0])
         yield (
             n,

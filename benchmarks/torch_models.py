@@ -94,7 +94,10 @@ class PGLBlock(Projections):
             layer(x).view(steps, self.heads, -1).transpose(0, 1)
             for layer in (self.query, self.key, self.value)
         )
-        mixed = attend(q, k, v) if self.batched_heads else torch.stack(list(map(attend, q, k, v)))
+        if self.batched_heads:
+            mixed = attend(q, k, v)
+        else:
+            mixed = torch.stack(list(map(attend, q, k, v, strict=True)))
         return functional.normalize(self.output(mixed.transpose(0, 1).flatten(1)), dim=-1)
 
 

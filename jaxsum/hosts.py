@@ -4,14 +4,12 @@ import hashlib
 import re
 import sys
 from collections.abc import Callable
-from typing import TypeVar
 
 import numpy as np
 
 from jaxsum.errors import InputError
 from jaxsum.options import within
 
-T = TypeVar("T")
 UNSHARED = "to resume, all hosts must share the run folder"
 _MESSAGE_BYTES = 1024
 _WAIT_SECONDS = 600
@@ -59,7 +57,7 @@ def gather(value: np.ndarray | float) -> np.ndarray:
     return process_allgather(np.asarray(value))
 
 
-def together(action: Callable[[], T]) -> T:
+def together[T](action: Callable[[], T]) -> T:
     """Act on every host. If one meets bad input, all raise its error, so none is left waiting."""
     if count() == 1:
         return action()
@@ -74,7 +72,7 @@ def together(action: Callable[[], T]) -> T:
     return result
 
 
-def on_first(action: Callable[[], T]) -> T | None:
+def on_first[T](action: Callable[[], T]) -> T | None:
     return together(lambda: action() if is_first() else None)
 
 

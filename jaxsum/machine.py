@@ -52,8 +52,8 @@ def fastest_precision() -> str:
 def int8_is_faster() -> bool:
     """Whether int8 products are known to run at twice the rate of bfloat16 ones."""
     flags = _cpu_features()
-    # Older releases do not use VNNI. Beside AMX, rounding may cost more than it saves.
-    fits = jax.__version_info__ >= (0, 11) and "avx512_vnni" in flags and "amx_bf16" not in flags
+    # Beside AMX, rounding may cost more than it saves.
+    fits = "avx512_vnni" in flags and "amx_bf16" not in flags
     return fits and jax.default_backend() == "cpu" and fastest_precision() == "bfloat16"
 
 
@@ -96,8 +96,7 @@ def device_name() -> str:
 
 
 def threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MAX_THREADS)
+    return min(os.process_cpu_count() or 1, _MAX_THREADS)
 
 
 def device_bytes() -> int:
@@ -145,20 +144,12 @@ def compile_cache() -> Iterator[None]:
         "jax_compilation_cache_dir": str(folder),
         "jax_persistent_cache_min_compile_time_secs": 0.05,
     }
-    # jaxlib 0.9 logs a false, page-long error about CPU features for each program it loads.
-    is_noisy = jax.__version_info__ < (0, 10) and jax.default_backend() == "cpu"
-    quiet = is_noisy and jax.config.values["jax_logging_level"] in (None, "NOTSET")
-    if quiet:
-        changes["jax_logging_level"] = "CRITICAL"
     before = {name: jax.config.values[name] for name in changes}
     try:
         _configure(changes)
         with _mending(folder):
             yield
     finally:
-        if quiet:
-            # Going straight back to the default would leave the C++ side silent.
-            jax.config.update("jax_logging_level", "WARNING")
         _configure(before)
 
 

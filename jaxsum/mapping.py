@@ -44,7 +44,7 @@ class Devices:
         self.all, self.mesh = devices, Mesh(np.array(devices), ("runs",))
 
     @classmethod
-    def first(cls, count: int | None = None, runs: int | None = None) -> "Devices":
+    def first(cls, count: int | None = None, runs: int | None = None) -> Devices:
         """The first `count` devices of each host, or all; but no more than `runs` can use."""
         local = jax.local_device_count()
         hosts.require_same((count, local), "the hosts differ in their devices, or in --devices")
@@ -55,7 +55,7 @@ class Devices:
         return cls([d for host in range(hosts.count()) for d in jax.local_devices(host)[:count]])
 
     @classmethod
-    def one(cls) -> "Devices":
+    def one(cls) -> Devices:
         """This host's first device, for work that the other hosts take no part in."""
         return cls(jax.local_devices()[:1])
 

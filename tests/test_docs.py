@@ -1,5 +1,6 @@
 """The manual's links lead somewhere, its commands parse, and it names the whole API."""
 
+import inspect
 import re
 import shlex
 from pathlib import Path
@@ -12,6 +13,8 @@ from jaxsum.cli.app import _spread_lists, app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PACKAGES = jaxsum.data, jaxsum.dpp, jaxsum.metrics, jaxsum.models, jaxsum.query, jaxsum.shots
+PUBLIC = [(package, name) for package in (jaxsum, *PACKAGES) for name in package.__all__]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -19,8 +22,13 @@ def test_the_reference_has_every_public_name():
     words = set(
         re.findall(r"\w+", " ".join(re.findall("`.*?`", (ROOT / "docs/api.md").read_text())))
     )
-    packages = jaxsum.data, jaxsum.dpp, jaxsum.metrics, jaxsum.models, jaxsum.query, jaxsum.shots
-    assert {name for package in (jaxsum, *packages) for name in package.__all__} <= words
+    assert {name for _, name in PUBLIC} <= words
+
+
+def test_signatures_resolve_though_imports_are_deferred():
+    items = [getattr(package, name) for package, name in PUBLIC]
+    items += [member for item in items if inspect.isclass(item) for member in vars(item).values()]
+    assert [inspect.signature(item) for item in items if inspect.isfunction(item)]
 
 
 @each_page

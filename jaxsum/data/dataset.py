@@ -39,11 +39,11 @@ class _OnDisk:
 class _HeldOrRead:
     """An attribute that is an array to its users, though it may be read anew for each use."""
 
-    def __get__(self, video: "Video | None", owner: type | None = None) -> np.ndarray | None:
+    def __get__(self, video: Video | None, owner: type | None = None) -> np.ndarray | None:
         features = None if video is None else video._features
         return features() if callable(features) else features
 
-    def __set__(self, video: "Video", features: np.ndarray | None) -> None:
+    def __set__(self, video: Video, features: np.ndarray | None) -> None:
         video._features, video._shape = features, getattr(features, "shape", None)
         video._dropped = None
         vars(video).pop("features_hash", None)

@@ -90,7 +90,7 @@ def _matlab(path: Path) -> dict[str, Annotation]:
             videos, chosen = {path.stem: matrix.T}, True
     except KeyError:
         raise InputError("holds neither TVSum's 'tvsum50' nor SumMe's 'user_score'") from None
-    except (OSError, ValueError, TypeError, IndexError, MatReadError, zlib.error):
+    except OSError, ValueError, TypeError, IndexError, MatReadError, zlib.error:
         raise InputError("not a MATLAB file, or damaged") from None
     return {
         video_key(name): Annotation(values=stacked(values), chosen=chosen, unit="frame", name=name)

@@ -313,7 +313,7 @@ def stacked(series: Iterable) -> np.ndarray:
     """Return one row of finite values for each annotator."""
     try:
         rows = [np.asarray(row, float) for row in series]
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         raise InputError("scores must be numbers") from None
     if not rows or any(row.ndim != 1 or not row.size for row in rows):
         raise InputError("needs a list of numbers for each annotator")

@@ -20,7 +20,7 @@ _STEP = 0.5  # seconds
 _OVERRUN = 1.0  # seconds that a range may run past the end of its video
 
 
-def read_labels(*paths: PathLike) -> "Labels":
+def read_labels(*paths: PathLike) -> Labels:
     """Read and check label files, or all those in folders. See docs/labels.md."""
     videos: dict[str, tuple[Path, Annotation]] = {}
     listed: list[str] = []

@@ -29,7 +29,7 @@ class Split:
     repeat: int = 0
     fold: int = 0
 
-    def checked(self, dataset: Dataset) -> "Split":
+    def checked(self, dataset: Dataset) -> Split:
         """Return this split in the dataset's keys and order, unless it leaks or is empty."""
         matches = dataset.match([*self.train, *self.val, *self.test])
         sides = {side: [matches[key] for key in getattr(self, side)] for side in _SIDES}
@@ -45,7 +45,7 @@ class Split:
         _refuse_copies(*([dataset[key] for key in keys] for keys in (test, train + val)))
         return replace(self, train=train, val=val, test=test)
 
-    def with_validation(self, seed: int) -> "Split":
+    def with_validation(self, seed: int) -> Split:
         """Move a fifth of the training videos, and at least 2, to `val`, if it is empty."""
         if self.val:
             return self

@@ -244,7 +244,7 @@ def _dense(problem: _Problem, search: _Search, steps: int) -> tuple[_Search, Arr
 
             return _if((start <= done) & (done < start + per_chapter), put, done - start, chapter)
 
-        chapters = list(map(write, chapters, starts))
+        chapters = list(map(write, chapters, starts, strict=True))
         return search, chapters, pool, rows - _explained(factor, pool)
 
     pool = lax.top_k(problem.priority(search, jnp.asarray(0)), room)[1]

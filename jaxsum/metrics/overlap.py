@@ -15,7 +15,7 @@ class Match(NamedTuple):
     f: float
 
     @classmethod
-    def of(cls, shared: float, ours: int, theirs: int) -> "Match":
+    def of(cls, shared: float, ours: int, theirs: int) -> Match:
         return cls(
             shared / max(ours, 1), shared / max(theirs, 1), 2 * shared / max(ours + theirs, 1)
         )

@@ -51,7 +51,8 @@ def correlations(rows: np.ndarray, first: np.ndarray, second: np.ndarray) -> dic
             else:
                 from scipy.stats import kendalltau
 
-                taus.append([found.statistic for found in map(kendalltau, levels[a], levels[b])])
+                found = map(kendalltau, levels[a], levels[b], strict=True)
+                taus.append([each.statistic for each in found])
         products = ranks @ ranks.T
         squares = products.diagonal()
         rhos = products[first, second] / np.sqrt(squares[first] * squares[second])

@@ -23,7 +23,7 @@ class Sentences(NamedTuple):
     table: np.ndarray
 
     @classmethod
-    def of(cls, sentences: Iterable[str]) -> "Sentences":
+    def of(cls, sentences: Iterable[str]) -> Sentences:
         numbers: dict[str, int] = {}
         rows = [[numbers.setdefault(w, len(numbers) + 1) for w in words(s)] for s in sentences]
         table = np.zeros((len(rows), max(map(len, rows), default=0)), np.int64)

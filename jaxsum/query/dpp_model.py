@@ -57,14 +57,14 @@ class DppModel(Model):
     def markov(self) -> bool:
         return self.method != "dpp"
 
-    def raw(self) -> "DppModel":
+    def raw(self) -> DppModel:
         """Return the model as maximum likelihood left it, without the calibrated scale."""
         return self.with_arrays(scale=np.ones_like(self.arrays["scale"]))
 
-    def with_beam(self, beam: int) -> "DppModel":
+    def with_beam(self, beam: int) -> DppModel:
         return self.with_arrays(beam=np.array(beam))
 
-    def with_arrays(self, **arrays: np.ndarray) -> "DppModel":
+    def with_arrays(self, **arrays: np.ndarray) -> DppModel:
         return replace(self, arrays=self.arrays | arrays)
 
     def parameters(self, queries: Sequence[Query]) -> tuple[np.ndarray, np.ndarray]:

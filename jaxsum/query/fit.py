@@ -158,7 +158,7 @@ class Fitter:
         def fit(group: list[tuple[Run, np.ndarray]]) -> Iterable[Solved]:
             stacked = jax.tree.map(lambda *x: np.stack(x), *group, *group[:1] * (size - len(group)))
             solved = self.devices.get(program(*stacked, self.terms))
-            return map(Solved, *(part[: len(group)] for part in solved))
+            return map(Solved, *(part[: len(group)] for part in solved), strict=True)
 
         groups = [jobs[first : first + size] for first in range(0, len(jobs), size)]
         pool, results = ThreadPoolExecutor(machine.threads() if size == 1 else 1), []

@@ -17,7 +17,7 @@ class Summary(NamedTuple):
     query_shots: np.ndarray
 
     @classmethod
-    def of(cls, picks: np.ndarray) -> "Summary":
+    def of(cls, picks: np.ndarray) -> Summary:
         return cls(np.flatnonzero(picks.any(axis=0)), np.flatnonzero(picks[:-1].any(axis=0)))
 
 

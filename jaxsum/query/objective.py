@@ -52,7 +52,7 @@ def _block(weights: Array, jitter: Array, terms: Terms, block: Bucket) -> tuple[
     diagonal = jnp.where(present, jitter + (block.roles == CANDIDATE), 1)
     matrix = sum(own[:, None] * own for own in f) + jnp.eye(size)[..., None] * diagonal
     values, inverse = sweep(matrix)
-    slope = 2 * block.weights * (inverse * f[:, :, None]).sum(axis=1)
+    slope: Any = 2 * block.weights * (inverse * f[:, :, None]).sum(axis=1)
     trace = sum(inverse[i, i] * present[i] for i in range(size))
     gradients = matmul(row_major(slope).reshape(len(f), -1), x), matmul(trace, block.weights)
     return matmul(values, block.weights), gradients

@@ -111,8 +111,10 @@ def scores(text: str, is_counted: bool = False) -> tuple[dict[str, np.ndarray], 
         raise InputError(f"line {lines[row]}: {names[column]} is {value:g}, outside 0 to 1")
     if is_shot.any():
         given = values[:, is_shot.argmax()]
-        if (bad := ~np.isin(np.diff(given, prepend=0), (0, 1)) | (given == 0)).any():
-            raise InputError(f"line {lines[bad.argmax()]}: shots must count up from 1 without gaps")
+        if (gaps := ~np.isin(np.diff(given, prepend=0), (0, 1)) | (given == 0)).any():
+            raise InputError(
+                f"line {lines[gaps.argmax()]}: shots must count up from 1 without gaps"
+            )
         ids = given.astype(int) - 1
     elif not is_counted:
         _refuse_unscored(text, top, lines[-1])

@@ -65,12 +65,12 @@ class Task:
     def lengths(self) -> np.ndarray:
         return np.array([self.reference(query).sum() for query in self.queries])
 
-    def chunks(self, size: int) -> Iterator[tuple[int, "Task"]]:
+    def chunks(self, size: int) -> Iterator[tuple[int, Task]]:
         """Yield `size` queries at a time, each with the number of its first."""
         for first in range(0, len(self.queries), size):
             yield first, replace(self, queries=self.queries[first : first + size])
 
-    def thinned(self, count: int) -> "Task":
+    def thinned(self, count: int) -> Task:
         """Keep at most `count` evenly spaced queries."""
         places = evenly_spaced(len(self.queries), count)
         return replace(self, queries=[self.queries[place] for place in places])

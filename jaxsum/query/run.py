@@ -1,5 +1,7 @@
 """A query-focused run, in memory and as a folder. docs/formats.md describes the files."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -66,7 +68,7 @@ class QueryRun:
     def encoder(self) -> str | None:
         return self.data["encoder"]
 
-    def model(self, method: str = "sh-dpp", held_out: str | None = None) -> "Model":
+    def model(self, method: str = "sh-dpp", held_out: str | None = None) -> Model:
         """Return the model trained on all videos, or the one that never saw `held_out`."""
         method = choose("method", method, QUERY_METHODS)
         arrays = self.arrays(method, held_out)
@@ -114,7 +116,7 @@ class QueryRun:
         return json.loads(to_json(summary))
 
     @classmethod
-    def of(cls, settings: Settings, dataset: QueryDataset, folder: Path | None) -> "QueryRun":
+    def of(cls, settings: Settings, dataset: QueryDataset, folder: Path | None) -> QueryRun:
         data = {
             name: getattr(dataset, name) for name in ("name", "encoder", "synthetic", "simulated")
         }

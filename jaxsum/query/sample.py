@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from jaxsum.query.dataset import Lexicon, QueryDataset, Shots
+from jaxsum.query.dataset import Lexicon, Query, QueryDataset, Shots
 
 _CONCEPTS = "beach book car desk dog flowers food friend phone sign street tree"
 _PLACES, _USERS = 6, 3
@@ -29,7 +29,7 @@ def sample_dataset(
         tags = np.repeat(rng.random((shots, len(concepts))), 3, axis=0)[:shots] < usual[places]
         users = np.minimum(starts + rng.integers(3, size=(_USERS, len(starts))), shots - 1)
         arrives = np.diff(tags, axis=0, prepend=False) & tags & (rng.random(tags.shape) < 0.5)
-        references = {
+        references: dict[Query, np.ndarray] = {
             pairs[n]: np.r_[users[0], np.flatnonzero(arrives[:, pairs[n]].any(axis=1))]
             for n in np.sort(rng.choice(len(pairs), queries, replace=False))
         }

@@ -47,7 +47,7 @@ def files_in(path: Path) -> Iterator[list[File]]:
         return
     try:
         archive = zipfile.ZipFile(path)
-    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+    except zipfile.BadZipFile, NotImplementedError, ValueError:
         raise InputError("not a folder, a whole zip archive or an HDF5 file") from None
     with archive:
         yield _visible(

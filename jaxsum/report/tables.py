@@ -131,7 +131,7 @@ def comparison(summary: dict[str, Any], first: str, second: str) -> Group:
             verdict = "first" if low > 0 else "second" if high < 0 else "undecided"
             means = f"{row['first']:.3f}", f"{row['second']:.3f}", f"{row['difference']:+.3f}"
             table.add_row(heading, *means, f"{low:+.3f} to {high:+.3f}", verdict)
-    selections = map(_selection, summary["models"], summary["select"])
+    selections = map(_selection, summary["models"], summary["select"], strict=True)
     names = zip(("first", "second"), (first, second), selections, strict=True)
     heading = "\n".join(f"{which}: {name}, {selection}" for which, name, selection in names)
     counts = [f"{summary[m]['videos']} for {label}" for m, label in _HEADINGS.items() if summary[m]]

@@ -82,7 +82,7 @@ class _Edges(NamedTuple):
     sums: np.ndarray
     squares: np.ndarray
 
-    def take(self, rows: np.ndarray | slice) -> "_Edges":
+    def take(self, rows: np.ndarray | slice) -> _Edges:
         return _Edges(*(array[rows] for array in self))
 
 

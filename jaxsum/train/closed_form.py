@@ -95,7 +95,7 @@ class ClosedForm:
 
     def fit(
         self, runs: Sequence[Run], on_fold: Callable[[int], None]
-    ) -> Generator[tuple[int, Outcome], None, None]:
+    ) -> Generator[tuple[int, Outcome]]:
         """Fit a few runs at a time, and yield each with its number."""
         # BLAS threads wait by spinning, which starves XLA's, and each other on a busy machine.
         with threadpool_limits(1, "blas"):

@@ -1,6 +1,5 @@
 """Checks that a user's own module, loss and optimizer keep to what the trainer expects."""
 
-import inspect
 import logging
 import math
 from collections.abc import Callable
@@ -12,7 +11,7 @@ import numpy as np
 from flax import linen as nn
 
 from jaxsum.errors import InputError
-from jaxsum.train.step import PADDING_SIZE, Learner, takes_features
+from jaxsum.train.step import PADDING_SIZE, Learner, signature, takes_features
 
 _STEPS = 32
 
@@ -36,7 +35,7 @@ def check(learner: Learner, width: int, *, named_model: bool) -> None:
 
 def _require_call(function: Callable, name: str, positional: list[str], named: list[str]) -> None:
     try:
-        inspect.signature(function).bind(*positional, **dict.fromkeys(named))
+        signature(function).bind(*positional, **dict.fromkeys(named))
     except TypeError as error:
         call = ", ".join([*positional, "*", *named])
         raise InputError(f"{name} must take ({call}): {error}") from None

@@ -110,7 +110,7 @@ def warn_of_negatives(measured: Iterable[tuple[str, np.ndarray, Metrics]]) -> No
 def _checked(video: Video, values: ArrayLike) -> np.ndarray:
     try:
         scores = np.asarray(values, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{video.key}: scores must be a list of numbers") from None
     if scores.size not in (video.steps, video.steps + 1) or scores.squeeze().ndim > 1:
         raise InputError(

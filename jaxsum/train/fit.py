@@ -92,7 +92,7 @@ def make_trainer(
     )
 
 
-def _closed_form(job: Job, dataset: Dataset) -> "ClosedForm":
+def _closed_form(job: Job, dataset: Dataset) -> ClosedForm:
     # Imported here, since a network's run need not wait for scipy.stats.
     from jaxsum.train.closed_form import ClosedForm
 

@@ -24,7 +24,7 @@ class DataInfo:
     labels: dict[str, str]
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "DataInfo":
+    def of(cls, dataset: Dataset) -> DataInfo:
         features = {video.key: video.features_hash for video in dataset}
         labels = {video.key: video.labels_hash for video in dataset}
         return cls(

@@ -1,6 +1,7 @@
 """One run, as pure functions. `programs` maps them over many runs."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -201,8 +202,13 @@ def _features(table: Table, rows: Array, where: Array) -> Array:
     return table.features.at[rows].get(mode="promise_in_bounds") * shrink[:, None]
 
 
+def signature(function: Callable) -> inspect.Signature:
+    # A user's annotations may name what is imported only for type checking.
+    return inspect.signature(function, annotation_format=Format.STRING)
+
+
 def takes_features(loss: Callable) -> bool:
-    return "features" in inspect.signature(loss).parameters
+    return "features" in signature(loss).parameters
 
 
 def _per_step(model: nn.Module, scores: Any, where: Array) -> Array:

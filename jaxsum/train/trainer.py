@@ -156,7 +156,7 @@ class Trainer:
 
     def fit(
         self, runs: Sequence[Run], on_epochs: Callable[[int], None]
-    ) -> Generator[tuple[int, Outcome], None, None]:
+    ) -> Generator[tuple[int, Outcome]]:
         """Train all `runs`, and yield each by its number as it ends.
 
         `on_epochs` is told how many more epochs are finished, summed over the runs.

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -76,18 +76,13 @@ class Encoder(ABC):
 
     def embed_prepared(self, frames: Iterable[np.ndarray]) -> np.ndarray:
         """Return unit-length features of prepared frames, taking them only as they are needed."""
-        program, frames = self.program, iter(frames)
+        program, cut = self.program, batched(frames, batch_size(), strict=False)
 
-        def embed(batch: list[np.ndarray]) -> np.ndarray:
+        def embed(batch: tuple[np.ndarray, ...]) -> np.ndarray:
             return np.array(program(batches(np.stack(batch))[0]))[: len(batch)]
 
-        jobs = []
         with ThreadPoolExecutor(_IN_FLIGHT) as pool:
-            while batch := list(islice(frames, batch_size())):
-                jobs.append(pool.submit(embed, batch))
-                if len(jobs) > _IN_FLIGHT:
-                    jobs[-1 - _IN_FLIGHT].result()
-        return unit_rows(np.concatenate([job.result() for job in jobs]))
+            return unit_rows(np.concatenate([*pool.map(embed, cut, buffersize=_IN_FLIGHT + 1)]))
 
     def embed_images(self, images: Iterable[np.ndarray]) -> np.ndarray:
         """Return unit-length features of RGB images."""
@@ -130,7 +125,7 @@ class Siglip(Encoder):
         from jaxsum.models.siglip import Tower
 
         names = ("num_hidden_layers", "num_attention_heads", "layer_norm_eps")
-        layers, heads, epsilon = map(self._side(side).get, names, Tower())
+        layers, heads, epsilon = map(self._side(side).get, names, Tower()[:3], strict=True)
         int8 = precision == "int8"
         return Tower(layers, heads, epsilon, "bfloat16" if int8 else precision, int8)
 

@@ -41,7 +41,7 @@ class Entry(NamedTuple):
 
 
 @contextmanager
-def opened(path: Path) -> Iterator["Store"]:
+def opened(path: Path) -> Iterator[Store]:
     """Hold the file against other processes, and save what was added, even if interrupted."""
     target = path.resolve()
     with ExitStack() as stack:
@@ -95,7 +95,7 @@ class Store:
                     self._hold(Entry(key, own["name"], own["sha256"], own.get("damage", "")))
         except InputError:
             raise
-        except (OSError, KeyError, RuntimeError, TypeError, ValueError):
+        except OSError, KeyError, RuntimeError, TypeError, ValueError:
             raise damaged from None
 
     def _hold(self, entry: Entry) -> None:

@@ -28,7 +28,7 @@ def model_file(model: str, name: str) -> Path:
         cause = "it is not downloaded yet, and the Hugging Face hub cannot be reached"
     except hub.errors.EntryNotFoundError:
         cause = "the model has no such file"
-    except (hub.errors.RepositoryNotFoundError, hub.errors.HFValidationError):
+    except hub.errors.RepositoryNotFoundError, hub.errors.HFValidationError:
         cause = "there is no such folder, and no such open model on the Hugging Face hub"
     except Exception as error:  # The hub's releases use different HTTP clients.
         cause = f"the download failed ({' '.join(str(error).split())[:200]})"

@@ -25,7 +25,7 @@ class Normed(nn.Module):
 
 
 def test_a_users_module_loss_and_optimizer_learn_and_reload(small, tmp_path):
-    def absolute(scores, labels, *, where):
+    def absolute(scores: OnlyForTypeCheckers, labels, *, where):  # noqa: F821
         return jnp.abs(scores - labels).mean(where=where)
 
     run = partial(
