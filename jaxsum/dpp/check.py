@@ -32,7 +32,8 @@ def check_kernel(
     if tolerance is None:
         tolerance = 100 * float(limits.eps)
     real = np.ones(matrix.shape[-2], bool) if where is None else np.asarray(where, bool)
-    matrix = np.where(real[..., None] & (low_rank or real[..., None, :]), matrix.astype(float), 0)
+    kept = real[..., None] if low_rank else real[..., None] & real[..., None, :]
+    matrix = np.where(kept, matrix.astype(float), 0)
     _refuse(~np.isfinite(matrix), matrix, "is not finite: entry {} is {:g}")
     if isinstance(L, LowRank):
         diagonal = np.where(real, 0 if L.diagonal is None else L.diagonal, 0)

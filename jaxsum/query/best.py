@@ -155,7 +155,8 @@ def _learn_keeping(
     """Regress on a sample of rows, with the concepts' ridge chosen on held-out videos."""
     picked = sum(task.lengths().sum() for task in tasks)
     rest = sum(len(task.video) * len(task.queries) for task in tasks) - picked
-    rates = np.minimum(_ROWS * np.array([0.75, 0.25]) / np.maximum([rest, picked], 1), 1)
+    wanted = _ROWS * np.array([0.75, 0.25]) / np.maximum([rest, picked], 1)
+    rates = np.minimum(wanted, 1)
     xs, ys, groups = [], [], []
     for number, (task, video) in enumerate(zip(tasks, videos, strict=True)):
         for query in task.queries:

@@ -67,7 +67,8 @@ def cut_pieces(video: Features, shots: np.ndarray, budget: float) -> Pieces:
     if budget < video.duration:
         frames = np.r_[video.times, video.duration]
         # A cut lies somewhere between two steps. Stop at the first, or the next shot flashes up.
-        cosines = np.vecdot(video.features[after[:-1] - 1], video.features[after[:-1]])
+        last, following = video.features[after[:-1] - 1], video.features[after[:-1]]
+        cosines: np.ndarray = np.vecdot(last, following)
         cut = np.isin(after[:-1], shots) & (cosines < _HARD_CUT) & (np.diff(first) > 1)
         end[:-1][cut] = frames[video.picks[after[:-1][cut] - 1] + 1]
         latest = start + min(limit + 1 / RATE, budget)
@@ -79,5 +80,6 @@ def _frame_edge(frames: np.ndarray, start: np.ndarray, latest: np.ndarray) -> np
     """Return the last end of a frame by `latest`, or a time inside a frame that outlasts it."""
     last = np.searchsorted(frames[:-1], latest, side="right") - 1
     early = frames[last + 1] - _HELD
-    inside = np.where(early > start, np.minimum(early, latest), latest)
+    sooner = np.minimum(early, latest)
+    inside = np.where(early > start, sooner, latest)
     return np.where(frames[last] > start, frames[last], inside)

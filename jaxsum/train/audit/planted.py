@@ -33,6 +33,10 @@ def _with_frame(signal: Callable[[_Scene], np.ndarray]) -> Callable[[_Scene], np
     return lambda scene: _scaled(scene.frame[:, 0]) + _scaled(signal(scene))
 
 
+def _earliness(scene: _Scene) -> np.ndarray:
+    return -np.arange(len(scene.shot))
+
+
 def _direction(scene: _Scene) -> np.ndarray:
     """The slope around each step, which changes sign when time runs backwards."""
     values = scene.frame[:, 1]
@@ -41,7 +45,7 @@ def _direction(scene: _Scene) -> np.ndarray:
 
 # Each kind's noise on the frames of a shot, and its importance of each step.
 KINDS: dict[str, tuple[float, Callable[[_Scene], np.ndarray]]] = {
-    "position": (0.5, _with_frame(lambda s: -np.arange(len(s.shot)))),
+    "position": (0.5, _with_frame(_earliness)),
     "previous-step": (1.0, _with_frame(lambda s: _earlier(s.frame[:, 1]))),
     "previous-shot": (0.5, _with_frame(lambda s: _earlier(s.content[:, 1])[s.shot])),
     "change": (0.5, _with_frame(lambda s: s.jump)),
