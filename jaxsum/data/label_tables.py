@@ -203,10 +203,8 @@ def _columns(header: list[str], body: list[Row]) -> tuple[dict[str, int], list[i
 
 
 def _without_totals(header: list[str], body: list[Row], columns: list[int]) -> list[int]:
-    names, rows = (
-        {index: _plain(header[index]) for index in columns},
-        body[every_nth(len(body), 1000)],
-    )
+    names = {index: _plain(header[index]) for index in columns}
+    rows = body[every_nth(len(body), 1000)]
     values = {index: np.array([_or_zero(cells[index]) for _, cells in rows]) for index in columns}
     people = [index for index in columns if not re.fullmatch(_TOTALS, names[index])]
     for name, statistic in _NAMES_OR_TOTALS.items():
