@@ -14,7 +14,7 @@ SHARED_DATA = Path(__file__).parent.parent / "shared" / "data"
 _QUICK = "--xla_backend_optimization_level=1"
 os.environ.setdefault("XLA_FLAGS", _QUICK)
 _SMALL_PROGRAMS = re.compile(
-    r"tests/(dpp/(?!test_float32)|models/(?!test_siglip)|test_(perturb|mistakes|accelerators)"
+    r"tests/(dpp/(?!test_float32)|models/(?!test_siglip)|test_(perturb|mistakes)"
     r"|train/test_(cross_validate|custom|scale|resume|folder)|video/test_extract)"
 )
 # Idle threads of one worker would spin on the core that the other needs.
