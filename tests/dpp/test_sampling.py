@@ -51,7 +51,7 @@ def test_item_and_pair_frequencies_of_a_larger_kernel():
     assert (abs(draws.T @ draws / 8000 - pairs) < 5.5 * np.sqrt(pairs / 8000) + 2e-4).all()
 
 
-@pytest.mark.parametrize(("k", "count"), [(0, 0), (2, 2), (9, 2)])
+@pytest.mark.parametrize(("k", "count"), [(0, 0), (2, 2), (3, 2), (9, 2)])
 def test_k_above_the_rank_gives_the_true_count_without_duplicates(k, count):
     features = np.array([[1, 2, 0], [1, 2, 0], [0, 0, 0], [3, 1, 0], [3, 1, 0]], np.float32)
     for L in (features @ features.T, dpp.LowRank(features), dpp.LowRank(features, 0.0)):

@@ -44,16 +44,17 @@ def test_mapped_runs_match_runs_trained_alone(model, options):
         select="last",  # two epochs' taus can be near enough for rounding to choose
         **options,
     )
-    # Threads train each run by itself. Reversing the splits also moves each to another place.
-    mapped, apart = run(splits=splits, mapping="vmap"), run(splits=splits[::-1], mapping="threads")
-    for together, alone in zip(mapped.runs, apart.runs[::-1], strict=True):
+    mapped = run(splits=splits, mapping="vmap").runs
+    for split, together in zip(splits, mapped, strict=True):
+        (alone,) = run(splits=[split], mapping="threads").runs
         close = partial(np.testing.assert_allclose, atol=2e-5)
         jax.tree.map(close, (alone.weights(), alone.scores), (together.weights(), together.scores))
         close(alone.curves["loss"], together.curves["loss"])
         close(alone.curves["test"], together.curves["test"], atol=5e-3)
 
 
-@pytest.mark.parametrize(("model", "mapping"), [("mlp", "threads"), ("vasnet-pe", "vmap")])
+@pytest.mark.parametrize("mapping", ["threads", "vmap"])
+@pytest.mark.parametrize("model", ["mlp", "vasnet-pe"])
 def test_test_labels_change_neither_weights_nor_epoch(small, model, mapping):
     run = partial(quick, model, folds=2, repeats=1, epochs=6, learning_rate=0.02, mapping=mapping)
     before = run(small).runs
