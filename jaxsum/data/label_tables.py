@@ -205,13 +205,12 @@ def _columns(header: list[str], body: list[Row]) -> tuple[dict[str, int], list[i
 def _without_totals(header: list[str], body: list[Row], columns: list[int]) -> list[int]:
     names = {index: _plain(header[index]) for index in columns}
     rows = body[every_nth(len(body), 1000)]
-    values = {index: np.array([_or_zero(cells[index]) for _, cells in rows]) for index in columns}
     people = [index for index in columns if not re.fullmatch(_TOTALS, names[index])]
     for name, statistic in _NAMES_OR_TOTALS.items():
         for index in (index for index in columns if names[index] == name):
-            scores = np.transpose([values[person] for person in people])
-            forms = statistic(scores) if len(people) > 1 else []
-            if not any(np.allclose(values[index], form, 0, _ROUNDING) for form in forms):
+            values = np.array([[_or_zero(cells[n]) for n in (index, *people)] for _, cells in rows])
+            forms = statistic(values[:, 1:]) if len(people) > 1 else []
+            if not any(np.allclose(values[:, 0], form, 0, _ROUNDING) for form in forms):
                 people.append(index)
     return sorted(people)
 
